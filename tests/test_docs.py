@@ -16,7 +16,8 @@ from envcheck.cli.app import app
 from tools import rule_reference
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+MANUAL = sorted(ROOT.glob("docs/**/*.md"))
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md", *MANUAL]
 # These need a cluster, gigabytes or an outside host. Other tests run them; here their flags are parsed.
 TOO_LARGE = re.compile(r"--ray|envcheck verify (lock|DIR)|--with flash-attn|--repair .*--out")
 STACK = {"trl": "0.14.0", "vllm": "0.6.6.post1", "transformers": "4.48.2", "torch": "2.5.1"}
@@ -106,7 +107,7 @@ def test_the_python_example_runs(shell, tmp_path):
 
 
 def test_completion_offers_commands_and_rule_ids(shell):
-    [setup] = blocks(ROOT / "docs/doctor.md", "bash")
+    [setup] = blocks(ROOT / "docs/guides/doctor.md", "bash")
 
     def offered(*words):
         state = f"COMP_WORDS=({' '.join(words)}); COMP_CWORD={len(words) - 1}"
@@ -133,7 +134,7 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_links_every_page():
     readme = (ROOT / "README.md").read_text()
-    assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in readme] == []
+    assert [page for page in MANUAL if f"({page.relative_to(ROOT)})" not in readme] == []
 
 
 @pytest.mark.parametrize("name", [name for name in api.__all__ if name.islower()])

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from envcheck.catalog.rules import Rule, bundled_rules
 
-PAGE = Path(__file__).parents[1] / "docs/rule-reference.md"
+PAGE = Path(__file__).parents[1] / "docs/reference/rules.md"
 
 
 def page_text() -> str:
@@ -16,7 +16,7 @@ def page_text() -> str:
         "",
         "Written by `./dev python -m tools.rule_reference`. `envcheck rules show ID` prints a rule in full.",
         f"There are {len(rules)} rules, {sourced} of them with public sources. Each is listed at its highest",
-        "severity; `log` marks a cause that only [`explain`](explain.md) can find.",
+        "severity; `log` marks a cause that only [`explain`](../guides/explain.md) can find.",
     ]
     for family, members in groupby(rules, key=lambda rule: rule.family):
         lines += ["", f"## {family}", "", "| Rule | Severity | Evidence | Fault |", "|---|---|---|---|"]
@@ -25,7 +25,7 @@ def page_text() -> str:
 
 
 def _row(rule: Rule) -> str:
-    link = f"[{rule.id}](../rules/{rule.family}/{rule.id}.toml)"
+    link = f"[{rule.id}](../../rules/{rule.family}/{rule.id}.toml)"
     summary = rule.summary.replace("|", "\\|").replace("<", "&lt;")
     return f"| {link} | {rule.severity} | {'log' if rule.only_in_logs else rule.evidence} | {summary} |"
 
