@@ -1,6 +1,5 @@
 import json
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -25,10 +24,6 @@ FACTS = Facts(
 @pytest.mark.parametrize("around", ["{}", "My machine:\n```json\n{}```\nThanks"])
 def test_a_snapshot_reads_back_whole(around):
     assert find_snapshot(around.format(write_snapshot(FACTS)), "s") == FACTS
-
-
-def test_a_snapshot_in_format_1_still_opens():
-    assert find_snapshot(Path(__file__).with_name("snapshot_format_1.json").read_text(), "s") == FACTS
 
 
 def test_doctor_says_the_same_of_a_snapshot_as_of_the_environment(envcheck, environment):

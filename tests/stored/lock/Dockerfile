@@ -1,0 +1,42 @@
+# Written by envcheck for 8xA100, driver 535.104.05, Python 3.11, Linux x86_64, glibc 2.31 or later.
+#
+#   docker build --platform linux/amd64 -t grpo .
+#   mkdir -p "${HF_HOME:-$HOME/.cache/huggingface}" && docker run --rm -it --gpus all --ipc=host --user "$(id -u):$(id -g)" -v "$PWD":/workspace -v "${HF_HOME:-$HOME/.cache/huggingface}":/home/trainer/.cache/huggingface grpo
+#
+# With no command the image proves itself with a real, tiny GRPO step. To train, add yours.
+# For a private index or a proxy that re-signs TLS, build with --secret id=pip.conf,src=FILE. That file
+# can name a CA bundle given as --secret id=ca,src=FILE with `cert = /run/secrets/ca`. Neither stays in the image.
+
+# torch's wheels bring their own CUDA libraries, so a plain Python base starts on any driver that they run on.
+# An nvidia/cuda base does not: its NVIDIA_REQUIRE_CUDA turns away older drivers, above all on GeForce.
+ARG BASE=docker.io/library/python:3.11-slim-bookworm
+
+FROM ${BASE}
+
+# libibverbs1 ibverbs-providers: without them NCCL silently leaves InfiniBand for TCP.
+# Debian drops superseded versions from its mirrors, so pins here would break the build.
+# hadolint ignore=DL3008
+RUN apt-get update \
+ && apt-get install -y --no-install-recommends libibverbs1 ibverbs-providers \
+ && rm -rf /var/lib/apt/lists/*
+
+RUN python3.11 -m venv /opt/venv
+ENV PATH=/opt/venv/bin:${PATH} PIP_DISABLE_PIP_VERSION_CHECK=1
+COPY requirements.txt /opt/envcheck/
+RUN --mount=type=cache,target=/root/.cache/pip \
+    --mount=type=secret,id=pip.conf,target=/etc/pip.conf --mount=type=secret,id=ca \
+    pip install --require-hashes --no-deps -r /opt/envcheck/requirements.txt
+
+# Any user may write this home, so `--user "$(id -u)"` works and files in the mounts stay yours.
+RUN useradd --uid 1000 --no-create-home --home-dir /home/trainer trainer \
+ && install -d -m 1777 /workspace /home/trainer /home/trainer/.cache /home/trainer/.cache/huggingface
+ENV HOME=/home/trainer USER=trainer \
+    HF_HOME=/home/trainer/.cache/huggingface TRITON_CACHE_DIR=/home/trainer/.cache/triton
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
+USER 1000
+WORKDIR /workspace
+
+# A stack that does not import fails the build. Whatever this run leaves in its home is not kept.
+COPY verify.py /opt/envcheck/
+RUN HOME=/tmp/home python /opt/envcheck/verify.py --stage imports && rm -rf /tmp/home
+CMD ["python", "/opt/envcheck/verify.py"]

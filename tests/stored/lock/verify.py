@@ -1,0 +1,1357 @@
+"""Prove that this Python environment can run GRPO: python verify.py [--stage NAME] [--require-gpu]
+
+Each stage runs offline, in a process and a temporary folder of its own.
+Exit 0: no stage failed. Exit 1: a stage failed. Exit 2: bad usage.
+"""
+
+# Written by envcheck. It needs only the standard library of Python 3.8 to start.
+
+from __future__ import annotations
+
+import os
+import sys
+
+if __name__ == "__main__":
+    # A `datasets/` folder or a `random.py` among the user's files must not stand in for the real one.
+    _USER_FOLDERS = (os.path.realpath(os.curdir), os.path.dirname(os.path.realpath(__file__)))
+    sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) not in _USER_FOLDERS]
+
+import argparse
+import contextlib
+import ctypes
+import faulthandler
+import gc
+import importlib
+import importlib.util
+import json
+import math
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import threading
+import time
+import traceback
+import warnings
+from collections import Counter
+from datetime import timedelta
+from importlib import metadata
+from pathlib import Path
+from typing import Any, Callable, Iterable, Iterator, Literal, NamedTuple, Sequence
+
+
+# ------------------------------------------------------------------------------------------------------------
+# How a stage ends, and an error put in one line.
+
+
+class Result(NamedTuple):
+    status: Literal["passed", "failed", "skipped", "absent"]
+    detail: str
+    log: str = ""  # the end of what a failed stage printed
+
+
+class Failed(Exception):
+    """The stage saw something wrong. The message says what."""
+
+
+class Skipped(Exception):
+    """The stage cannot run here, which leaves a gap in the proof."""
+
+    def __init__(self, reason: str, unproven: str) -> None:
+        super().__init__(f"{reason}. Not proven: {unproven}.")
+
+
+class Absent(Exception):
+    """The stage is for a package that the stack does not hold, so there is nothing to prove."""
+
+
+def root_cause(error: BaseException) -> str:
+    """Lazy modules wrap the error that matters in one or two that only say "could not import"."""
+    while error.__cause__ is not None:
+        error = error.__cause__
+    frames = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
+    return f"{type(error).__name__}: {shorten(str(error))}{place(frames[::-1])}"
+
+
+def cause_of_death(code: int | None, timeout: float, stack: str, output: str) -> str:
+    if code is None:
+        cause = f"No result after {timeout:g} s"
+    elif code == -signal.SIGKILL:
+        cause = "Killed by SIGKILL, which usually means that the machine or container ran out of RAM"
+    elif code < 0:
+        cause = f"Ended by signal {-code}, {signal.strsignal(-code)}"
+    else:
+        cause = f"Exited with code {code} before it had a result"
+    cause += place(re.findall(r'File "(.*)", line (\d+)', stack))
+    return f"{cause}. Its last output: {last_line(output)}" if output.strip() else f"{cause}."
+
+
+def place(frames: Sequence[tuple[str, object]]) -> str:
+    """The innermost line of an installed package, and the line of another package that led to it."""
+    lines: dict[str, str] = {}
+    for file, number in frames:
+        _, in_package, path = file.rpartition("-packages/")
+        if in_package:
+            lines.setdefault(path.partition("/")[0], f"{path}:{number}")
+    return f" (at {', from '.join(list(lines.values())[:2])})" if lines else ""
+
+
+def last_line(output: str) -> str:
+    return shorten("".join(output.strip().splitlines()[-1:]))
+
+
+def shorten(message: str) -> str:
+    line = without_secrets(" ".join(message.split())).rstrip(".")
+    return line if len(line) <= 500 else line[:500] + "..."
+
+
+def without_secrets(text: str) -> str:
+    """Drop a URL's password and query, a Hub token, and the terminal's colour codes."""
+    text = re.sub(r"(://[^\s?]{0,2000})\?\S+", r"\1", re.sub(r"://[^/\s]*@", "://", text))
+    return re.sub(r"\bhf_[A-Za-z0-9]{20,}", "hf_...", re.sub(r"\x1b\[[\d;]*[A-Za-z]", "", text))
+
+
+# ------------------------------------------------------------------------------------------------------------
+# What the stack holds, from its metadata alone.
+
+
+def installed(distribution: str) -> str | None:
+    for spelling in (distribution, distribution.replace("-", "_")):  # Python 3.8 tells them apart
+        with contextlib.suppress(metadata.PackageNotFoundError):
+            return metadata.version(spelling)
+    return None
+
+
+def release(distribution: str) -> tuple[int, ...]:
+    """Its major and minor, or () if it is not installed."""
+    return tuple(int(part) for part in re.findall(r"\d+", installed(distribution) or "")[:2])
+
+
+def needs(distribution: str) -> str:
+    """Its name and version, for the stage's detail."""
+    if not installed(distribution):
+        raise Absent(f"{distribution} is not installed.")
+    return f"{distribution} {installed(distribution)}"
+
+
+def trains_with_trl() -> bool:
+    """False for a verl stack, which may hold a TRL from before GRPO for its value head."""
+    if release("trl") >= (0, 14):
+        return True
+    if installed("verl"):
+        return False
+    trl = installed("trl")
+    raise Failed(
+        f"TRL {trl} has no GRPO, which came in 0.14." if trl else "Neither TRL nor verl is installed."
+    )
+
+
+def needs_trl() -> None:
+    if not trains_with_trl():
+        raise Absent("This stack trains with verl, and the step is TRL's.")
+
+
+# ------------------------------------------------------------------------------------------------------------
+# The model that the steps train: a tiny random one, or that of --model. Stage: model.
+
+MODEL_VARIABLE = "ENVCHECK_VERIFY_MODEL"
+WEIGHTS = ("config.json", "generation_config.json", "*.safetensors", "pytorch_model*.bin", "*.index.json")
+CHATML = (
+    "{% for turn in messages %}<|im_start|>{{ turn['role'] }}\n{{ turn['content'] }}<|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
+
+
+def check_model() -> str:
+    """The only stage that may use the network. It returns the model's folder."""
+    given = os.environ[MODEL_VARIABLE]
+    folder = given if Path(given).is_absolute() else download(given)
+    if not Path(folder, "config.json").is_file():
+        raise Failed(f"{given} has no config.json, so it is not a transformers model.")
+    return folder
+
+
+def download(name: str) -> str:
+    from huggingface_hub import snapshot_download
+
+    unwanted = ["*/*", "training_args.bin"]  # ONNX exports and training logs can outweigh the model
+    wanted = ["*.json", "*.txt", "*.model", "*.jinja", "*.safetensors"]
+    folder = snapshot_download(name, allow_patterns=wanted, ignore_patterns=unwanted)
+    if not any(Path(folder).glob("*.safetensors")):
+        snapshot_download(name, allow_patterns=["pytorch_model*.bin"], ignore_patterns=unwanted)
+    return str(folder)
+
+
+def model_argument(given: str) -> str:
+    """A folder as an absolute path, or a name on the Hub."""
+    if given and Path(given).expanduser().is_dir():
+        return str(Path(given).expanduser().resolve())
+    if not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", given):
+        raise ValueError(given)
+    return given
+
+
+def save_policy() -> tuple[str, Any]:
+    """A folder with the model, and its tokenizer. TRL, vLLM and verl all load the model again by its path."""
+    folder, given = Path("model").resolve(), os.environ.get(MODEL_VARIABLE)
+    tokenizer = real_tokenizer(given) if given else tiny_tokenizer()
+    tokenizer.chat_template = getattr(tokenizer, "chat_template", None) or CHATML
+    tokenizer.save_pretrained(folder)
+    if given:
+        for file in {file for pattern in WEIGHTS for file in Path(given).glob(pattern)}:
+            (folder / file.name).symlink_to(file)
+    else:
+        save_tiny_model(folder, tokenizer)
+    return str(folder), tokenizer
+
+
+def load_policy(folder: str) -> Any:
+    """In float32, where one small update changes every tensor."""
+    import torch
+    from transformers import AutoModelForCausalLM
+
+    keyword = "dtype" if release("transformers") >= (4, 56) else "torch_dtype"
+    return AutoModelForCausalLM.from_pretrained(folder, **{keyword: torch.float32})
+
+
+def real_tokenizer(folder: str) -> Any:
+    from transformers import AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained(folder, padding_side="left")
+    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+    return tokenizer
+
+
+def tiny_tokenizer() -> Any:
+    """Shaped like Qwen2's own, as which transformers 5 may load it again, and whose markers verl demands."""
+    from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+    from transformers import PreTrainedTokenizerFast
+
+    tokens = ["<|endoftext|>", "<|im_end|>", "<|im_start|>", *sorted(pre_tokenizers.ByteLevel.alphabet())]
+    tokens += [f"<{index}>" for index in range(len(tokens), 320)]  # GPU kernels like a multiple of 64
+    core = Tokenizer(models.BPE({token: index for index, token in enumerate(tokens)}, merges=[]))
+    core.pre_tokenizer, core.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+    core.add_special_tokens(tokens[:3])
+    return PreTrainedTokenizerFast(
+        tokenizer_object=core,
+        pad_token=tokens[0],
+        eos_token=tokens[1],
+        padding_side="left",
+        model_input_names=["input_ids", "attention_mask"],  # generate() rejects the default token_type_ids
+    )
+
+
+def save_tiny_model(folder: Path, tokenizer: Any) -> None:
+    from transformers import AutoModelForCausalLM, Qwen2Config, set_seed
+
+    set_seed(0)
+    config = Qwen2Config(
+        vocab_size=len(tokenizer),
+        hidden_size=256,  # heads of 128, which every attention backend of vLLM takes
+        num_attention_heads=2,
+        num_key_value_heads=1,
+        intermediate_size=256,
+        num_hidden_layers=2,
+        max_position_embeddings=1024,  # TRL before 0.26 asks vLLM for 512 and the completion
+        pad_token_id=tokenizer.pad_token_id,
+        eos_token_id=tokenizer.eos_token_id,
+    )
+    AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+
+
+# ------------------------------------------------------------------------------------------------------------
+# Which GPUs a stage may use.
+
+REQUIRE_GPU_VARIABLE = "ENVCHECK_VERIFY_REQUIRE_GPU"
+NVML_DRIVER_MISMATCH = 18  # NVML_ERROR_LIB_RM_VERSION_MISMATCH in nvml.h
+# What the loader, torch and triton say when there is no driver, as while an image is being built.
+NO_DRIVER = re.compile(r"libcuda\.so|libnvidia-ml\.so|Found no NVIDIA driver|\b0 active drivers")
+
+
+def usable_gpus() -> list[str]:
+    """The names of torch's GPUs. One that only the driver sees is a failure, not a reason to use the CPU."""
+    import torch
+
+    with warnings.catch_warnings(record=True) as complaints:  # torch gives its reason only as a warning
+        warnings.simplefilter("always")
+        available = not gpus_hidden() and torch.cuda.is_available()
+    if available:
+        return [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count())]
+    count = 0 if gpus_hidden() else driver_gpu_count()
+    if not count:
+        if os.environ.get(REQUIRE_GPU_VARIABLE):
+            raise Failed(f"{why_no_gpu()}, and --require-gpu was given.")
+        return []
+    build = f"it was built for CUDA {torch.version.cuda}" if torch.version.cuda else "it has no CUDA support"
+    reason = shorten(str(complaints[0].message)) if complaints else build
+    raise Failed(
+        f"torch {torch.__version__} can use no GPU, though the NVIDIA driver shows {count}: {reason}. "
+        "To verify on the CPU instead, set CUDA_VISIBLE_DEVICES to an empty string."
+    )
+
+
+def needs_gpus(unproven: str) -> list[str]:
+    names = usable_gpus()
+    if not names:
+        raise Skipped(why_no_gpu(), unproven)
+    return names
+
+
+def keep_gpus(count: int) -> None:
+    """Hide all but the first few. It binds this process only until CUDA has started in it."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count))))
+    os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(visible.split(",")[:count])
+
+
+def why_no_gpu() -> str:
+    return "CUDA_VISIBLE_DEVICES hides every GPU" if gpus_hidden() else "No GPU was found"
+
+
+def gpus_hidden() -> bool:
+    return os.environ.get("CUDA_VISIBLE_DEVICES", "0").strip() in ("", "-1")
+
+
+def only_lacks_a_driver(error: BaseException) -> bool:
+    return bool(NO_DRIVER.search(root_cause(error))) and not driver_gpu_count()
+
+
+def driver_gpu_count() -> int:
+    try:
+        nvml = ctypes.CDLL("libnvidia-ml.so.1")
+    except OSError:
+        return 0
+    status, count = nvml.nvmlInitWithFlags(0), ctypes.c_uint(0)
+    if status == NVML_DRIVER_MISMATCH:
+        raise Failed(
+            "The NVIDIA kernel module and its libraries differ in version. A reboot usually mends that."
+        )
+    if status == 0:
+        nvml.nvmlDeviceGetCount_v2(ctypes.byref(count))
+    return count.value
+
+
+# ------------------------------------------------------------------------------------------------------------
+# Stage: imports.
+
+# Distribution -> module, in dependency order so that the first failure is the deepest one.
+# The big packages load lazily, so they are asked for the module that training needs.
+KEY_MODULES = {
+    "torch": "torch",
+    "triton": "triton",
+    "torchvision": "torchvision",
+    "flash-attn": "flash_attn",
+    "xformers": "xformers.ops",
+    "bitsandbytes": "bitsandbytes",
+    "datasets": "datasets",
+    "accelerate": "accelerate",
+    "deepspeed": "deepspeed",
+    "transformers": "transformers.trainer",
+    "peft": "peft",
+    "liger-kernel": "liger_kernel.transformers",
+    "vllm": "vllm.entrypoints.llm",
+    "trl": "trl.trainer.grpo_trainer",
+    "verl": "verl.trainer.main_ppo",
+}
+
+
+def check_imports() -> str:
+    modules = {name: module for name, module in KEY_MODULES.items() if installed(name)}
+    if not trains_with_trl():
+        modules.pop("trl", None)
+    if "verl" in modules and is_easyr1():
+        modules["verl"] = "verl.trainer.main"
+    imported: list[str] = []
+    unproven: list[str] = []
+    for name, module in modules.items():
+        label = f"{name} {installed(name)}"
+        (imported if imports_here(module, label) else unproven).append(label)
+    detail = f"Imported {', '.join(imported)}."
+    if unproven:
+        detail += f" Not proven: {', '.join(unproven)}, which cannot be imported without a GPU driver."
+    return detail
+
+
+def is_easyr1() -> bool:
+    """That fork installs under verl's name, with another entry point."""
+    verl = importlib.util.find_spec("verl")
+    folders = (verl and verl.submodule_search_locations) or ()
+    return any(Path(folder, "trainer/main.py").is_file() for folder in folders)
+
+
+def imports_here(module: str, label: str) -> bool:
+    """False if all that it lacks is a GPU driver. Any other fault fails the stage."""
+    try:
+        importlib.import_module(module)
+    except Exception as error:
+        if only_lacks_a_driver(error):
+            return False
+        raise Failed(f"{label} does not import: {root_cause(error)}") from error
+    return True
+
+
+# ------------------------------------------------------------------------------------------------------------
+# Inside a stage's process, whose working directory is its temporary folder.
+
+SCRIPT_FILE, RESULT_FILE, OUTPUT_FILE, STACK_FILE = "verify.py", "result.json", "output.log", "stack.log"
+LOG_BYTES = 200_000
+
+
+def work(stage: Callable[[], str]) -> None:
+    folder = Path.cwd()
+    if os.getpgrp() == os.getpid() and "RANK" not in os.environ:  # a rank ends with its stage's group
+        threading.Thread(target=end_with_parent, args=(os.dup(0), folder), daemon=True).start()
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # a library that asks a question must not wait for an answer
+    gc.set_threshold(100_000)  # at the default, collecting takes a fifth of the time that the imports do
+    with (folder / STACK_FILE).open("w") as stack:
+        faulthandler.enable(stack, all_threads=False)
+        faulthandler.register(signal.SIGTERM, stack, all_threads=False, chain=True)
+        try:
+            result = Result("passed", stage())
+        except Skipped as reason:
+            result = Result("skipped", str(reason))
+        except Absent as reason:
+            result = Result("absent", str(reason))
+        except Failed as failure:
+            if failure.__cause__:
+                traceback.print_exception(None, failure.__cause__, failure.__cause__.__traceback__)
+            result = Result("failed", str(failure))
+        except Exception as error:
+            traceback.print_exc()
+            result = Result("failed", root_cause(error))
+    (folder / RESULT_FILE).write_text(json.dumps(result))
+    sys.stdout.flush()
+    os._exit(0)  # a library's threads and exit handlers may never finish
+
+
+def end_with_parent(lifeline: int, folder: Path) -> None:
+    """Clean up after a parent that was killed before it could, which closes the pipe that it gave us."""
+    os.read(lifeline, 1)
+    shutil.rmtree(folder, ignore_errors=True)
+    os.killpg(os.getpid(), signal.SIGKILL)  # by our own id: never a group that someone else leads
+
+
+def result_in(folder: Path, code: int | None, timeout: float, output: str) -> Result:
+    """What work() left there, or why it left nothing."""
+    with contextlib.suppress(ValueError):
+        return Result(*json.loads(end_of(folder / RESULT_FILE)))
+    return Result("failed", cause_of_death(code, timeout, end_of(folder / STACK_FILE), output))
+
+
+def end_of(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            file.seek(max(0, path.stat().st_size - LOG_BYTES))
+            return file.read().decode(errors="replace")
+    except FileNotFoundError:
+        return ""
+
+
+# ------------------------------------------------------------------------------------------------------------
+# A stage as several ranks on this machine, as torchrun would start them.
+
+
+def is_rank() -> bool:
+    return "RANK" in os.environ
+
+
+def across_ranks(stage: str, count: int) -> str:
+    """Run the stage again in `count` processes. The first to fail decides, since the others then hang."""
+    port, running, details = free_port(), {}, {}
+    for rank in range(count):
+        Path(f"rank-{rank}").mkdir()
+        running[rank] = subprocess.Popen(
+            [sys.executable, str(Path(SCRIPT_FILE).resolve()), "--work", stage],
+            cwd=f"rank-{rank}",
+            env={"OMP_NUM_THREADS": "1", **os.environ, **rank_variables(rank, count, port)},
+            stdin=subprocess.DEVNULL,
+        )
+    while running:
+        time.sleep(0.1)
+        for rank in [rank for rank in running if running[rank].poll() is not None]:
+            result = result_in(Path(f"rank-{rank}"), running.pop(rank).poll(), 0, end_of(Path(OUTPUT_FILE)))
+            if result.status != "passed":
+                raise Failed(f"Rank {rank} of {count}: {result.detail}")
+            details[rank] = result.detail
+    return details[0]
+
+
+def become_the_only_rank() -> None:
+    os.environ.update(rank_variables(0, 1, free_port()))
+
+
+def rank_variables(rank: int, count: int, port: int) -> dict[str, str]:
+    numbers = {"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": count, "LOCAL_WORLD_SIZE": count}
+    variables = {name: str(number) for name, number in numbers.items()}
+    return {**variables, "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port)}
+
+
+def free_port() -> int:
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        return int(listener.getsockname()[1])
+
+
+# ------------------------------------------------------------------------------------------------------------
+# Stages: cuda, flash-attn and all-reduce.
+
+HALF_TOLERANCE = 0.02  # float16 against float32, on values of about 1
+
+
+def check_cuda() -> str:
+    import torch
+
+    names = needs_gpus(f"torch {torch.__version__} on your GPU and driver")
+
+    def multiply(device: str) -> None:
+        matrix = torch.arange(64.0).reshape(8, 8)
+        on_gpu = matrix.to(device)
+        # cuBLAS has kernels for more GPUs than torch has, so one of torch's own runs too.
+        agree("A matrix product", on_gpu @ on_gpu + 1, matrix @ matrix + 1, 0)
+
+    return f"torch {torch.__version__} ran a kernel on each GPU: {on_each(dict(enumerate(names)), multiply)}."
+
+
+def on_each(gpus: dict[int, str], kernel: Callable[[str], None]) -> str:
+    """Run it on every GPU, and name them."""
+    import torch
+
+    for index, name in gpus.items():
+        try:
+            with torch.cuda.device(index):
+                kernel(f"cuda:{index}")
+        except Failed as failure:
+            raise Failed(f"GPU {index} ({name}): {failure}") from None
+        except Exception as error:
+            raise Failed(f"GPU {index} ({name}) cannot run the kernel: {root_cause(error)}") from error
+    return " + ".join(f"{count}x{name}" for name, count in Counter(gpus.values()).items())
+
+
+def agree(what: str, got: Any, expected: Any, tolerance: float) -> None:
+    got, expected = got.detach().float().cpu(), expected.detach()
+    if not got.allclose(expected, rtol=tolerance, atol=tolerance):
+        raise Failed(f"{what} is off by {float((got - expected).abs().max()):.3g} from the CPU's.")
+
+
+def check_flash_attn() -> str:
+    label = needs("flash-attn")
+    names = needs_gpus("flash-attn's kernels")
+
+    import torch
+
+    able = {
+        index: name for index, name in enumerate(names) if torch.cuda.get_device_capability(index)[0] >= 8
+    }
+    if not able:
+        raise Skipped(f"{label} needs Ampere or later, not a {names[0]}", "flash-attn's kernels")
+    return f"{label} matched SDPA, forward and backward, on {on_each(able, compare_attention)}."
+
+
+def compare_attention(device: str) -> None:
+    import torch
+    from flash_attn import flash_attn_func, flash_attn_varlen_func
+
+    torch.manual_seed(0)
+    batch, length = 2, 128
+    *inputs, upstream = torch.randn(4, batch, length, 2, 64).half()  # flash-attn's order: heads after tokens
+
+    def sdpa(*tensors: Any) -> Any:
+        by_head = (tensor.transpose(1, 2) for tensor in tensors)
+        return torch.nn.functional.scaled_dot_product_attention(*by_head, is_causal=True).transpose(1, 2)
+
+    def padded(*tensors: Any) -> Any:
+        return flash_attn_func(*tensors, causal=True)
+
+    def packed(*tensors: Any) -> Any:
+        starts = torch.arange(batch + 1, dtype=torch.int32, device=device) * length
+        flat = (tensor.flatten(0, 1) for tensor in tensors)
+        return flash_attn_varlen_func(*flat, starts, starts, length, length, causal=True).view_as(upstream)
+
+    def outputs(attention: Callable[..., Any], *placement: Any) -> list[Any]:
+        tensors = [tensor.to(*placement).detach().requires_grad_() for tensor in inputs]
+        output = attention(*tensors)
+        return [output, *torch.autograd.grad(output, tensors, upstream.to(*placement))]
+
+    expected = outputs(sdpa, torch.float32)
+    parts = ("output", "query gradient", "key gradient", "value gradient")
+    for attention in (padded, packed):
+        for part, got, wanted in zip(parts, outputs(attention, device), expected):
+            agree(f"The {part} of {attention.__name__} attention", got, wanted, HALF_TOLERANCE)
+
+
+def check_all_reduce() -> str:
+    gpus = usable_gpus()
+    if is_rank():
+        return sum_over_ranks(bool(gpus))
+    detail = across_ranks("all-reduce", len(gpus) or 2)
+    return detail if gpus else f"{detail} Not proven: NCCL between GPUs."
+
+
+def sum_over_ranks(on_gpu: bool) -> str:
+    import torch
+
+    rank, count = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+    if on_gpu:
+        torch.cuda.set_device(rank)
+    # Broken peer-to-peer access shows as a hang, which torch's watchdog ends after this long.
+    torch.distributed.init_process_group("nccl" if on_gpu else "gloo", timeout=timedelta(seconds=180))
+    # 16 MB, since NCCL sends small messages by another protocol than gradients.
+    values = torch.full((2**22,), rank + 1.0, device="cuda" if on_gpu else "cpu")
+    torch.distributed.all_reduce(values)
+    agree("The sum over ranks", values, torch.full((2**22,), count * (count + 1) / 2), 0)
+    torch.distributed.barrier()  # a rank that leaves early breaks the others' connections
+    if on_gpu and count == 1:
+        return "NCCL started and summed 16 MB on the only GPU."
+    return f"{count} ranks summed 16 MB with {'NCCL, one on each GPU' if on_gpu else 'gloo on the CPU'}."
+
+
+# ------------------------------------------------------------------------------------------------------------
+# The task, and the signs that a step really learned from it.
+#
+# No one sign is enough. A healthy first loss is about 0, weight decay moves tensors that have no gradient,
+# and warm-up leaves tensors that have one where they are.
+
+PROMPTS = ("2 + 2 =", "Once upon a time", "A poem about", "My favourite")
+GENERATIONS = 4
+COMPLETION_TOKENS = 8
+
+
+def score_letters(completions: list[str]) -> list[float]:
+    return [sum(text.encode()) % 997 / 997 for text in completions]
+
+
+def require_varied(rewards: Iterable[tuple[str, float]]) -> None:
+    """GRPO compares the completions of one prompt, so a spread between prompts teaches it nothing."""
+    distinct = set(rewards)
+    if len(distinct) == len({prompt for prompt, _ in distinct}):
+        raise Failed("Rewards did not vary between the completions of any prompt, so nothing was learned.")
+
+
+def require_gradients(loss: float, norms: dict[str, float]) -> None:
+    if not math.isfinite(loss):
+        raise Failed(f"The loss was {loss}.")
+    require_none("got no gradient", {name: not norm for name, norm in norms.items()})
+    require_none(
+        "got a gradient that is not finite", {name: not math.isfinite(norms[name]) for name in norms}
+    )
+
+
+def require_changed(before: dict[str, Any], after: dict[str, Any]) -> None:
+    require_none("are no longer finite", {name: not after[name].isfinite().all() for name in before})
+    require_none("did not change", {name: before[name].equal(after[name]) for name in before})
+
+
+def require_none(fault: str, tensors: dict[str, bool]) -> None:
+    names = [name for name in tensors if tensors[name]]
+    if names:
+        raise Failed(f"{len(names)} of {len(tensors)} trainable tensors {fault}, such as {names[0]}.")
+
+
+def trainable(model: Any) -> dict[str, Any]:
+    """Without a mixture's experts, since a few tokens do not reach them all."""
+    named = model.named_parameters()
+    return {name: tensor for name, tensor in named if tensor.requires_grad and ".experts." not in name}
+
+
+# ------------------------------------------------------------------------------------------------------------
+# Stages: grpo-step, lora-step and zero3-step.
+
+# No optimizer is named, so Trainer's own is used and DeepSpeed compiles nothing.
+ZERO3 = {
+    "zero_optimization": {
+        "stage": 3,
+        "stage3_param_persistence_threshold": 0,
+        "reduce_bucket_size": 1_000_000,  # the default is a buffer of 2 GB
+    },
+    "train_batch_size": "auto",
+    "train_micro_batch_size_per_gpu": "auto",
+    "gradient_accumulation_steps": "auto",
+    "gradient_clipping": "auto",
+}
+
+
+def check_grpo_step() -> str:
+    needs_trl()
+    keep_gpus(1)  # outside a launcher, Trainer wraps the model in DataParallel if it sees several
+    return train_with_trl(save_policy())
+
+
+def check_lora_step() -> str:
+    label = needs("peft")
+    needs_trl()
+    keep_gpus(1)
+
+    from peft import LoraConfig
+
+    # By default B starts at zero, and then A gets no gradient in the first step.
+    adapter = LoraConfig(task_type="CAUSAL_LM", r=8, target_modules="all-linear", init_lora_weights=False)
+    return f"With LoRA from {label}, {train_with_trl(save_policy(), adapter=adapter)}"
+
+
+def check_zero3_step() -> str:
+    label = needs("deepspeed")
+    needs_trl()
+    keep_gpus(2)
+    gpus = usable_gpus()
+    if not is_rank():
+        if len(gpus) > 1:
+            return across_ranks("zero3-step", len(gpus))
+        become_the_only_rank()
+    if not gpus:
+        use_deepspeed_on_the_cpu()
+    ranks, policy = os.environ["WORLD_SIZE"], save_policy()
+
+    import deepspeed
+
+    set_nccl_as_accelerate_does()
+    deepspeed.init_distributed()  # or on the CPU it counts one rank while the model loads
+    detail = train_with_trl(policy, deepspeed=ZERO3)
+    if ranks == "1":
+        gap = "" if gpus else " Not proven: ZeRO-3 sharding over GPUs."
+        return f"Under ZeRO-3 from {label} with one rank, {detail}{gap}"
+    return f"Under ZeRO-3 from {label} with {ranks} ranks, {detail}"
+
+
+def use_deepspeed_on_the_cpu() -> None:
+    # Its collectives are wrapped in torch.compile, and its shared-memory operator takes minutes of C++.
+    # Neither is used on a GPU, and without them it calls gloo.
+    os.environ.update(DS_ACCELERATOR="cpu", TORCH_COMPILE_DISABLE="1", TORCHDYNAMO_DISABLE="1")
+    backend = importlib.import_module("deepspeed.comm.torch")  # as an attribute, that name is torch itself
+    vars(backend)["build_shm_op"] = lambda: None
+
+
+def set_nccl_as_accelerate_does() -> None:
+    """Beside several RTX 40 cards on an old driver, accelerate demands what only its launcher sets."""
+    from accelerate.utils import check_cuda_p2p_ib_support
+
+    if not check_cuda_p2p_ib_support():
+        os.environ.update(NCCL_P2P_DISABLE="1", NCCL_IB_DISABLE="1")
+
+
+def train_with_trl(
+    policy: tuple[str, Any],
+    score: Callable[[list[str]], list[float]] = score_letters,
+    adapter: Any = None,
+    **options: Any,
+) -> str:
+    """Run GRPOTrainer, with `options` over the GRPOConfig below, and check that it learned."""
+    gpus = usable_gpus()
+    set_nccl_as_accelerate_does()
+
+    from datasets import Dataset
+    from trl import GRPOConfig, GRPOTrainer
+
+    rewards: list[tuple[str, float]] = []
+
+    def reward(prompts: list[str], completions: list[str], **_: Any) -> list[float]:
+        scores = score(completions)
+        rewards.extend(zip(prompts, scores))
+        return scores
+
+    # Only fields that every TRL from 0.14 on accepts.
+    settings = {
+        "output_dir": "output",
+        "max_steps": 1,
+        "per_device_train_batch_size": GENERATIONS,
+        "gradient_accumulation_steps": 1,
+        "num_generations": GENERATIONS,
+        "max_completion_length": COMPLETION_TOKENS,
+        "learning_rate": 1e-3,
+        "use_cpu": not gpus,
+        "bf16": False,
+        "logging_steps": 1,
+        "logging_nan_inf_filter": False,  # it would report a NaN loss as 0
+        "save_strategy": "no",
+        "report_to": "none",
+    }
+    config = GRPOConfig(**{**settings, **options})  # first, or ZeRO-3 does not shard the model as it loads
+    folder, tokenizer = policy
+    trainer = GRPOTrainer(
+        model=load_policy(folder),
+        reward_funcs=reward,
+        args=config,
+        train_dataset=Dataset.from_dict({"prompt": list(PROMPTS)}),
+        processing_class=tokenizer,
+        peft_config=adapter,
+    )
+    tensors = trainable(trainer.model)
+    before, norms = values_of(tensors), watch_gradients(tensors)
+    loss = trainer.train().training_loss
+    after = values_of(tensors)
+
+    require_varied(rewards)
+    require_gradients(loss, norms)
+    require_changed(before, after)
+    if adapter and not all("lora_" in name for name in tensors):
+        raise Failed("Tensors outside the LoRA adapter were trained.")
+    if "deepspeed" in options and not all(map(is_sharded, tensors.values())):
+        raise Failed("DeepSpeed did not shard the model, so ZeRO-3 was not in use.")
+    steps = "a GRPO step" if config.max_steps == 1 else f"{config.max_steps} GRPO steps"
+    return (
+        f"TRL {installed('trl')} took {steps} on {gpus[0] if gpus else 'the CPU'}: rewards varied, "
+        f"the loss was finite, and all {len(tensors)} trainable tensors got a gradient and changed."
+    )
+
+
+def watch_gradients(tensors: dict[str, Any]) -> dict[str, float]:
+    """Each tensor's gradient norms, summed as they come. Trainer clears a gradient before it returns."""
+    norms = dict.fromkeys(tensors, 0.0)
+    for name, tensor in tensors.items():
+        tensor.register_hook(lambda grad, name=name: norms.update({name: norms[name] + float(grad.norm())}))
+    return norms
+
+
+def values_of(tensors: dict[str, Any]) -> dict[str, Any]:
+    with contextlib.ExitStack() as stack:
+        if any(map(is_sharded, tensors.values())):
+            import deepspeed
+
+            stack.enter_context(deepspeed.zero.GatheredParameters(list(tensors.values())))
+        return {name: tensor.detach().cpu().clone() for name, tensor in tensors.items()}
+
+
+def is_sharded(tensor: Any) -> bool:
+    return hasattr(tensor, "ds_id")
+
+
+# ------------------------------------------------------------------------------------------------------------
+# Stages: vllm-tokenizer, vllm-kernels and vllm-step.
+
+VLLM_MEMORY_SHARE = 0.3  # TRL's default beside a trainer
+VLLM_CONTEXT = 512
+# TRL 1.13 gives vLLM a budget of 4096 tokens and as many sequences as the batch has. Before 0.35, vLLM can
+# crash as it warms up if that many sequences of the full context cannot hold the budget.
+COLOCATED_BATCH = 4096 // VLLM_CONTEXT
+
+
+def check_vllm_tokenizer() -> str:
+    """vLLM wraps the tokenizer of transformers, and reads attributes that some releases lack."""
+    label = needs("vllm")
+    folder, tokenizer = save_policy()
+    try:
+        from vllm.tokenizers import get_tokenizer
+    except ImportError:  # before it moved
+        from vllm.transformers_utils.tokenizer import get_tokenizer
+
+    wrapped, text = get_tokenizer(folder), PROMPTS[1]
+    tokens = wrapped.encode(text, add_special_tokens=False)
+    if tokens != tokenizer.encode(text, add_special_tokens=False):
+        raise Failed(f"{label} and transformers split {text!r} into different tokens.")
+    return f"{label} loaded the tokenizer, and gave the tokens that {needs('transformers')} does."
+
+
+def check_vllm_kernels() -> str:
+    """vLLM only logs a warning when its extension does not load, and fails much later."""
+    label = needs("vllm")
+
+    import torch
+
+    def activate(device: str) -> None:
+        values = torch.randn(4, 256).half()
+        output = torch.empty(4, 128, dtype=torch.float16, device=device)
+        torch.ops._C.silu_and_mul(output, values.to(device))
+        gate, up = values.float().chunk(2, dim=-1)
+        agree("vLLM's SiLU kernel", output, torch.nn.functional.silu(gate) * up, HALF_TOLERANCE)
+
+    if built_for_the_cpu():
+        importlib.import_module("vllm._custom_ops")  # it picks the extension that this processor can run
+        activate("cpu")
+        return f"{label} loaded its extension and ran a kernel on the CPU."
+    extensions = [name for name in ("vllm._C", "vllm._C_stable_libtorch") if importlib.util.find_spec(name)]
+    if not extensions:
+        raise Failed(f"{label} has no compiled extension.")
+    loaded = [imports_here(name, f"The extension {name} of {label}") for name in extensions]
+    names = needs_gpus("vLLM's kernels" if all(loaded) else "vLLM's extension and kernels")
+    return f"{label} loaded its extension and ran a kernel on {on_each(dict(enumerate(names)), activate)}."
+
+
+def built_for_the_cpu() -> bool:
+    return "+cpu" in str(installed("vllm"))
+
+
+def check_vllm_step() -> str:
+    label = needs("vllm")
+    needs_trl()
+    colocates = release("trl") >= (0, 18)
+    keep_gpus(1 if colocates else 2)
+    gpus = usable_gpus() if colocates and built_for_the_cpu() else needs_gpus("a step with vLLM generating")
+    serves = (0, 16) <= release("trl") < (0, 18)
+    if serves and len(gpus) < 2:
+        reason = f"TRL {installed('trl')} runs vLLM only as a server, which needs a second GPU"
+        raise Skipped(reason, "a step with vLLM generating")
+
+    policy = save_policy()
+    if serves:
+        place, options = "as a server on the second GPU", start_vllm_server(policy[0])
+    elif colocates:
+        place = "colocated"
+        options = {"vllm_mode": "colocate", "per_device_train_batch_size": COLOCATED_BATCH}
+    else:  # 0.14 and 0.15 start it in the trainer's process, on a spare GPU if there is one
+        place, options = f"on GPU {len(gpus) - 1}", {"vllm_device": f"cuda:{len(gpus) - 1}"}
+    become_the_only_rank()  # vLLM reads a launcher's variables, and Trainer then keeps to one GPU
+
+    from trl import GRPOConfig
+
+    if not serves:
+        wanted = {
+            "vllm_gpu_memory_utilization": VLLM_MEMORY_SHARE,
+            "vllm_max_model_len": VLLM_CONTEXT,
+            "vllm_max_model_length": VLLM_CONTEXT,
+        }
+        options.update({name: wanted[name] for name in wanted if name in GRPOConfig.__dataclass_fields__})
+    calls = count_generations("trl.extras.vllm_client", "VLLMClient") if serves else count_generations()
+    # The second step generates with the weights that the first one sent to vLLM.
+    detail = train_with_trl(policy, use_vllm=True, max_steps=2, **options)
+    if len(calls) < 2:
+        raise Failed(f"TRL asked vLLM to generate in {len(calls)} of its 2 steps.")
+    return f"With {label} generating {place}, {detail}"
+
+
+def count_generations(module: str = "vllm", name: str = "LLM") -> list[None]:
+    engine = getattr(importlib.import_module(module), name)
+    generate = engine.generate
+    calls: list[None] = []
+
+    def counted(*arguments: Any, **keywords: Any) -> Any:
+        calls.append(None)
+        return generate(*arguments, **keywords)
+
+    engine.generate = counted
+    return calls
+
+
+def start_vllm_server(folder: str) -> dict[str, Any]:
+    """`trl vllm-serve`, which ends with the stage's process group. Returns the options that reach it."""
+    port = free_port()
+    flags = [f"--model={folder}", "--host=127.0.0.1", f"--port={port}", f"--max_model_len={VLLM_CONTEXT}"]
+    server = subprocess.Popen(
+        [
+            sys.executable,
+            "-m",
+            "trl.scripts.vllm_serve",
+            f"--gpu_memory_utilization={VLLM_MEMORY_SHARE}",
+            *flags,
+        ],
+        env={**os.environ, "CUDA_VISIBLE_DEVICES": os.environ["CUDA_VISIBLE_DEVICES"].split(",")[1]},
+    )
+    while server.poll() is None:
+        with socket.socket() as caller:
+            if caller.connect_ex(("127.0.0.1", port)) == 0:
+                return {"vllm_server_host": "127.0.0.1", "vllm_server_port": port}
+        time.sleep(1)
+    raise Failed(
+        f"The vLLM server exited with code {server.returncode}: {last_line(end_of(Path(OUTPUT_FILE)))}"
+    )
+
+
+# ------------------------------------------------------------------------------------------------------------
+# Stages: verl-config and verl-step.
+
+VERL_STEPS = 2  # the second generates with the weights that the first one sent to vLLM
+# verl calls it in a Ray worker, so the rewards come back through a file.
+VERL_REWARD = """
+import json, pathlib
+
+def compute_score(data_source, solution_str, ground_truth, extra_info=None, **_):
+    score = sum(solution_str.encode()) % 997 / 997
+    with pathlib.Path(__file__).with_name("rewards.jsonl").open("a") as log:
+        log.write(json.dumps([ground_truth, score]) + "\\n")
+    return score
+"""
+
+
+def check_verl_config() -> str:
+    """All of the step that runs without a GPU: no rollout, no FSDP and no Ray."""
+    label = needs_recent_verl()
+    folder, _ = save_policy()
+    config = compose_verl(verl_overrides(folder, ampere=True))
+    if release("verl") >= (0, 6):
+        from verl.utils.config import validate_config
+
+        validate_config(config=config, use_reference_policy=False, use_critic=False)
+    modules = ["verl.trainer.ppo.v1"] if config.trainer.get("use_v1") else []
+    if installed("vllm") and config.actor_rollout_ref.rollout.mode == "async":
+        modules.append("verl.workers.rollout.vllm_rollout.vllm_async_server")
+    lacking = [module for module in modules if not imports_here(module, module)]
+
+    from verl.utils import hf_tokenizer
+
+    tensors = learn_with_verl_losses(config, load_policy(folder), hf_tokenizer(folder))
+    gap = (
+        f" Not proven: {', '.join(lacking)}, which cannot be imported without a GPU driver."
+        if lacking
+        else ""
+    )
+    return (
+        f"{label} accepted the step's config and read its data, and its GRPO advantage and policy loss "
+        f"gave all {tensors} tensors a gradient on the CPU. That is not a verl step.{gap}"
+    )
+
+
+def learn_with_verl_losses(config: Any, model: Any, tokenizer: Any) -> int:
+    import numpy
+    import torch
+    from verl.trainer.ppo import core_algos
+    from verl.trainer.ppo.reward import get_custom_reward_fn
+    from verl.utils.dataset.rl_dataset import RLHFDataset
+
+    row = RLHFDataset(data_files=config.data.train_files, tokenizer=tokenizer, config=config.data)[0]
+    prompt, reward = row["reward_model"]["ground_truth"], get_custom_reward_fn(config)
+    start = torch.tensor([tokenizer.encode(prompt)] * GENERATIONS)
+    sampled = torch.randint(len(tokenizer), (GENERATIONS, COMPLETION_TOKENS))  # in place of a rollout
+    rewards, mask = torch.zeros(sampled.shape), torch.ones(sampled.shape)
+    rewards[:, -1] = torch.tensor([reward("", text, prompt) for text in tokenizer.batch_decode(sampled)])
+    require_varied(verl_rewards())
+
+    groups = numpy.array([prompt] * GENERATIONS, dtype=object)
+    advantages, _ = core_algos.compute_grpo_outcome_advantage(rewards.clone(), mask, groups)
+    if advantages[:, -1].argmax() != rewards[:, -1].argmax() or abs(float(advantages.mean())) > 1e-3:
+        raise Failed("verl's GRPO advantages do not follow the rewards.")
+    logits = model(torch.cat([start, sampled], dim=1)).logits[:, start.shape[1] - 1 : -1]
+    log_probs = logits.log_softmax(-1).gather(-1, sampled.unsqueeze(-1)).squeeze(-1)
+    batch = (log_probs.detach(), log_probs, advantages, mask)
+    if hasattr(core_algos, "compute_policy_loss_vanilla"):
+        from verl.utils.config import omega_conf_to_dataclass
+
+        actor = omega_conf_to_dataclass(config.actor_rollout_ref.actor)
+        loss = core_algos.compute_policy_loss_vanilla(*batch, config=actor)[0]
+    else:
+        loss = core_algos.compute_policy_loss(*batch, cliprange=config.actor_rollout_ref.actor.clip_ratio)[0]
+    loss.backward()
+    gradients = {name: tensor.grad for name, tensor in trainable(model).items()}
+    norms = {name: 0.0 if grad is None else float(grad.norm()) for name, grad in gradients.items()}
+    require_gradients(float(loss.detach()), norms)
+    return len(norms)
+
+
+def check_verl_step() -> str:
+    label = needs_recent_verl()
+    keep_gpus(1)
+    gpus = needs_gpus("a verl step")
+    if not installed("vllm"):
+        raise Skipped("The step rolls out with vLLM, which is not installed", "a verl step")
+
+    import torch
+
+    folder, _ = save_policy()
+    run_verl(verl_overrides(folder, ampere=torch.cuda.get_device_capability(0)[0] >= 8))
+    require_varied(verl_rewards())
+    # With no weight decay, KL or entropy term, only the policy's gradient can move a tensor.
+    before = trainable(load_policy(folder))
+    trained = Path(f"checkpoints/global_step_{VERL_STEPS}/actor/huggingface").resolve()
+    require_changed(before, trainable(load_policy(str(trained))))
+    return (
+        f"{label} took {VERL_STEPS} GRPO steps on {gpus[0]} with FSDP and vllm {installed('vllm')}: "
+        f"rewards varied, and all {len(before)} tensors changed and stayed finite."
+    )
+
+
+def run_verl(overrides: list[str]) -> None:
+    """As its users start it, on a Ray of its own."""
+    # Ray's sockets go under its folder, and a socket's path is limited to 107 bytes.
+    variables = {**os.environ, "RAY_TMPDIR": f"/proc/{os.getpid()}/cwd", "HYDRA_FULL_ERROR": "1"}
+    code = subprocess.call([sys.executable, "-m", "verl.trainer.main_ppo", *overrides], env=variables)
+    if code:
+        output = end_of(Path(OUTPUT_FILE))
+        errors = re.findall(r"^[\w.]*(?:Error|Exception)\b.*", output, re.MULTILINE)
+        raise Failed(f"verl exited with code {code}: {shorten(errors[-1]) if errors else last_line(output)}")
+
+
+def needs_recent_verl() -> str:
+    label = needs("verl")
+    if release("verl") < (0, 5):
+        raise Skipped(f"The step is written for verl 0.5 and later, not {label}", "a verl step")
+    return label
+
+
+def verl_overrides(folder: str, ampere: bool) -> list[str]:
+    """Write the step's data and reward function, and return its command line."""
+    from datasets import Dataset
+    from omegaconf import OmegaConf
+
+    data, reward = str(Path("data.parquet").resolve()), Path("reward.py").resolve()
+    reward.write_text(VERL_REWARD)
+    rows = [
+        {
+            "data_source": "envcheck",
+            "prompt": [{"role": "user", "content": prompt}],
+            "reward_model": {"style": "rule", "ground_truth": prompt},
+            "extra_info": {"index": index},
+        }
+        for index, prompt in enumerate(PROMPTS)
+    ]
+    Dataset.from_list(rows).to_parquet(data)
+
+    defaults, unset = compose_verl([]), object()
+    model, actor, rollout = (f"actor_rollout_ref.{part}" for part in ("model", "actor", "rollout"))
+    reward_key = "reward.custom_reward_function" if "reward" in defaults else "custom_reward_function"
+    settings = {
+        "algorithm.adv_estimator": "grpo",
+        "data.train_files": data,
+        "data.val_files": data,
+        "data.train_batch_size": len(PROMPTS),
+        "data.max_prompt_length": VLLM_CONTEXT // 2,
+        "data.max_response_length": COMPLETION_TOKENS,
+        "data.dataloader_num_workers": 0,
+        f"{reward_key}.path": str(reward),
+        f"{model}.path": folder,
+        f"{actor}.ppo_mini_batch_size": len(PROMPTS),
+        f"{actor}.ppo_micro_batch_size_per_gpu": GENERATIONS,
+        f"{actor}.optim.lr": 1e-3,
+        f"{actor}.optim.weight_decay": 0.0,
+        f"{actor}.entropy_coeff": 0,
+        f"{actor}.use_kl_loss": False,
+        f"{actor}.checkpoint.save_contents": ["model", "hf_model"],
+        f"{rollout}.name": "vllm",
+        f"{rollout}.n": GENERATIONS,
+        f"{rollout}.tensor_model_parallel_size": 1,
+        f"{rollout}.gpu_memory_utilization": VLLM_MEMORY_SHARE,
+        f"{rollout}.max_model_len": VLLM_CONTEXT,
+        f"{rollout}.log_prob_micro_batch_size_per_gpu": GENERATIONS,
+        f"{rollout}.agent.num_workers": 1,
+        f"{rollout}.dtype": "bfloat16" if ampere else "float16",
+        "trainer.n_gpus_per_node": 1,
+        "trainer.logger": ["console"],
+        "trainer.val_before_train": False,
+        "trainer.total_epochs": VERL_STEPS,
+        "trainer.save_freq": VERL_STEPS,
+        "trainer.resume_mode": "disable",
+        "trainer.default_local_dir": str(Path("checkpoints").resolve()),
+    }
+    in_some_releases = {
+        f"{actor}.fsdp_config.dtype": settings[f"{rollout}.dtype"],
+        "reward.num_workers": 1,
+        "transfer_queue.backend.SimpleStorage.num_data_storage_units": 1,
+        # Ray would count a small machine's CPUs as too few, and wait for more for ever.
+        "ray_kwargs.ray_init.num_cpus": 8,
+        "ray_init.num_cpus": 8,
+    }
+    for key, value in in_some_releases.items():
+        if OmegaConf.select(defaults, key, default=unset) is not unset:
+            settings[key] = value
+    if not ampere and f"{actor}.fsdp_config.dtype" in settings:
+        # The FSDP engine of verl 0.9 accepts that dtype, but stays in bfloat16 unless this is set.
+        settings[f"+{actor}.fsdp_config.mixed_precision.param_dtype"] = "fp16"
+    if not (ampere and installed("flash-attn")):
+        settings[f"{model}.use_remove_padding"] = False
+        settings[f"+{model}.override_config.attn_implementation"] = "sdpa"
+    return [f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in settings.items()]
+
+
+def compose_verl(overrides: list[str]) -> Any:
+    import hydra
+
+    trainer = importlib.util.find_spec("verl.trainer")
+    folder = Path(str(trainer and trainer.origin)).with_name("config")
+    with hydra.initialize_config_dir(config_dir=str(folder), version_base=None):
+        return hydra.compose("ppo_trainer", overrides)
+
+
+def verl_rewards() -> list[tuple[str, float]]:
+    lines = end_of(Path("rewards.jsonl")).splitlines()
+    return [(prompt, score) for prompt, score in map(json.loads, lines)]
+
+
+# ------------------------------------------------------------------------------------------------------------
+# The stages in order, each run in a process and a temporary folder of its own.
+
+# A stage returns what it proved, or raises Failed, Skipped or Absent. Any other exception fails it too.
+STAGES: dict[str, Callable[[], str]] = {
+    "imports": check_imports,
+    "cuda": check_cuda,
+    "flash-attn": check_flash_attn,
+    "all-reduce": check_all_reduce,
+    "vllm-tokenizer": check_vllm_tokenizer,
+    "vllm-kernels": check_vllm_kernels,
+    "grpo-step": check_grpo_step,
+    "lora-step": check_lora_step,
+    "zero3-step": check_zero3_step,
+    "vllm-step": check_vllm_step,
+    "verl-config": check_verl_config,
+    "verl-step": check_verl_step,
+}
+DEFAULT_TIMEOUT = 1200.0  # on its first start, vLLM compiles for minutes
+HEARTBEAT = 30.0
+FOLDER_PREFIX = "envcheck-verify-"
+
+NO_TELEMETRY = {
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "VLLM_NO_USAGE_STATS": "1",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "WANDB_MODE": "disabled",
+    "DO_NOT_TRACK": "1",
+}
+THIS_MACHINE_ONLY = {
+    "HF_HUB_OFFLINE": "1",
+    "HF_DATASETS_OFFLINE": "1",
+    "RAY_ADDRESS": "local",  # never the user's cluster
+    "VLLM_HOST_IP": "127.0.0.1",
+    "GLOO_SOCKET_IFNAME": "lo",  # or gloo needs the host's name to resolve
+    "no_proxy": "*",
+}
+WRITTEN_TO = ("TMPDIR", "XDG_CACHE_HOME", "HF_HOME", "HF_DATASETS_CACHE", "TRITON_HOME", "TRITON_CACHE_DIR")
+# Inside a cluster job, these would make the step wait for ranks that never come.
+NOT_INHERITED = re.compile(
+    r"(LOCAL_)?(RANK|WORLD_SIZE)$|(MASTER|ACCELERATE|TORCHELASTIC|OMPI|PMI|MV2|MPI|ENVCHECK_VERIFY)_"
+)
+
+
+class Plan(NamedTuple):
+    names: Sequence[str] = ()  # all, if empty
+    timeout: float = DEFAULT_TIMEOUT
+    require_gpu: bool = False
+    model: str | None = None
+
+
+def run_plan(
+    plan: Plan, python: str, script: str, say: Callable[[str], None]
+) -> Iterator[tuple[str, Result]]:
+    """The result of each stage that the stack has. Raises OSError if `python` cannot be started."""
+    names = [name for name in STAGES if name in plan.names or not plan.names]
+    if plan.model:
+        names.insert(0, "model")
+    for number, name in enumerate(names, 1):
+        heading, start = f"[{number}/{len(names)}] {name}", time.monotonic()
+        say(heading)
+        result = run_stage(name, plan, python, script, say)
+        if result.status == "absent" and not plan.names:
+            say(f"    does not apply: {result.detail}")
+            continue
+        if result.status == "absent":  # but asked for by name
+            result = Result("skipped", f"{result.detail} Not proven: {name}.")
+        if result.status == "skipped" and plan.require_gpu:
+            result = Result("failed", f"--require-gpu allows no skip. {result.detail}")
+        say(f"    {result.status} after {time.monotonic() - start:.0f} s")
+        if name == "model" and result.status == "passed":
+            folder, result = result.detail, Result("passed", f"The steps train {plan.model}.")
+            plan = plan._replace(model=folder)
+        elif name == "model":
+            yield name, result._replace(detail=f"{result.detail.rstrip('.')}. Not proven: every other stage.")
+            return
+        yield name, result
+
+
+def run_stage(name: str, plan: Plan, python: str, script: str, say: Callable[[str], None]) -> Result:
+    with tempfile.TemporaryDirectory(prefix=FOLDER_PREFIX) as temporary:
+        folder = Path(temporary)
+        (folder / SCRIPT_FILE).write_text(script, encoding="utf-8")
+        with (folder / OUTPUT_FILE).open("wb") as log:
+            process = subprocess.Popen(
+                [python, str(folder / SCRIPT_FILE), "--work", name],
+                cwd=folder,
+                env=stage_variables(plan, python, None if name == "model" else folder),
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        with process:
+            code = wait_then_kill(process, plan.timeout, folder / OUTPUT_FILE, say)
+        output = end_of(folder / OUTPUT_FILE)
+        result = result_in(folder, code, plan.timeout, output)
+        return result._replace(log=without_secrets(output)) if result.status == "failed" else result
+
+
+def stage_variables(plan: Plan, python: str, folder: Path | None) -> dict[str, str]:
+    """With no folder, the stage keeps the network and the user's caches."""
+    variables = {name: value for name, value in os.environ.items() if not NOT_INHERITED.match(name)}
+    search = [Path(entry).resolve() for entry in variables.get("PYTHONPATH", "").split(os.pathsep) if entry]
+    variables["PYTHONPATH"] = os.pathsep.join(str(entry) for entry in search if entry != Path.cwd())
+    # As if the environment were active: FlashInfer and DeepSpeed look for its ninja on PATH.
+    variables["PATH"] = f"{Path(python).parent}{os.pathsep}{variables.get('PATH', os.defpath)}"
+    variables.update(NO_TELEMETRY, PYTHONUNBUFFERED="1")
+    variables[MODEL_VARIABLE] = plan.model or ""
+    variables[REQUIRE_GPU_VARIABLE] = "1" if plan.require_gpu else ""
+    if folder:
+        variables.update(THIS_MACHINE_ONLY, **dict.fromkeys(WRITTEN_TO, str(folder)))
+        variables["VLLM_RPC_BASE_PATH"] = "/tmp"  # a socket's path is limited to 107 bytes
+    return variables
+
+
+def wait_then_kill(
+    process: subprocess.Popen[bytes], timeout: float, output: Path, say: Callable[[str], None]
+) -> int | None:
+    """The exit code, or None after a timeout. The process and its children are gone either way."""
+    waited = 0.0
+    try:
+        while timeout - waited > HEARTBEAT:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                return process.wait(HEARTBEAT)
+            waited += HEARTBEAT
+            say(f"    running for {waited:.0f} s  {last_line(end_of(output))[:80]}".rstrip())
+        return process.wait(timeout - waited)
+    except subprocess.TimeoutExpired:
+        process.terminate()  # makes it write down where it is stuck
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(2)
+        return None
+    finally:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+
+
+# ------------------------------------------------------------------------------------------------------------
+# The script's command line.
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add = parser.add_argument
+    add("--stage", action="append", choices=STAGES, default=[], help="run only this stage; repeatable")
+    add("--require-gpu", action="store_true", help="fail where a stage would be skipped or use the CPU")
+    add("--model", type=model_argument, help="train this folder or Hub model instead of a random one")
+    add("--timeout", type=seconds, default=DEFAULT_TIMEOUT, help="seconds for each stage")
+    add("--json", action="store_true", help="print one JSON object for each stage")
+    add("--work", choices=[*STAGES, "model"], help=argparse.SUPPRESS)
+    given = parser.parse_args()
+    script = Path(__file__).resolve()
+    if given.work:
+        # work() may delete the folder that it runs in.
+        if not script.parent.name.startswith(FOLDER_PREFIX) or script.parent not in (
+            Path.cwd(),
+            Path.cwd().parent,
+        ):
+            parser.error("--work is for the script's own use")
+        work(STAGES.get(given.work, check_model))
+
+    plan, results = Plan(given.stage, given.timeout, given.require_gpu, given.model), {}
+    for name, result in run_plan(plan, sys.executable, script.read_text(encoding="utf-8"), say):
+        results[name] = result
+        if given.json:
+            print(json.dumps({"name": name, **result._asdict()}), flush=True)
+        else:
+            print(result.log, end="", file=sys.stderr, flush=True)
+            print(f"{result.status:8}{name:15}{result.detail}", flush=True)
+    if not given.json:
+        print(closing_line(results.items()))
+    return int(any(result.status == "failed" for result in results.values()))
+
+
+def say(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
+
+
+def closing_line(results: Iterable[tuple[str, Result]]) -> str:
+    gaps: list[str] = []
+    for name, result in results:
+        gaps += [f"{name}, which failed"] if result.status == "failed" else []
+        gaps += re.findall(r"Not proven: (.+)\.$", result.detail)
+    return (
+        f"Not proven: {'; '.join(dict.fromkeys(gaps))}." if gaps else "Every stage that ran passed in full."
+    )
+
+
+def seconds(text: str) -> float:
+    if not 0 < float(text) < math.inf:
+        raise ValueError(text)
+    return float(text)
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except KeyboardInterrupt:
+        sys.exit(130)
