@@ -13,6 +13,8 @@ import pytest
 STORED = Path(__file__).with_name("stored")
 SNAPSHOT, RULES = STORED / "snapshot.json", STORED / "rules"
 RULE = "acme-rewards-hang"
+# The snapshot lists few packages, and finding a release of each missing one takes seconds.
+QUICK = ("--ignore", "import-missing-package", "--ignore", "unmet-requirement")
 MACHINE = ("--gpu", "8xA100-80GB", "--driver", "535.104.05", "--python-version", "3.12")
 
 
@@ -45,7 +47,8 @@ def test_a_snapshot_keeps_every_value(envcheck):
 
 
 def test_a_snapshot_is_diagnosed_from_what_it_holds(envcheck):
-    found = envcheck("doctor", "--from", SNAPSHOT, "--format", "json").finding("extension-other-torch")
+    done = envcheck("doctor", "--from", SNAPSHOT, "--format", "json", *QUICK)
+    found = done.finding("extension-other-torch")
     assert "2.7.0+cu126" in found["title"]
     assert "flash_attn_2_cuda.so" in found["detail"]
 
@@ -98,7 +101,7 @@ def doctor(envcheck, tmp_path):
         (tmp_path / "train.py").write_text(
             f"from trl import GRPOConfig\nGRPOConfig(use_vllm={use_vllm}, num_generations={generations})\n"
         )
-        arguments = ("train.py", "--from", "-", "--rules", RULES, "--format", "json", *flags)
+        arguments = ("train.py", "--from", "-", "--rules", RULES, "--format", "json", *QUICK, *flags)
         return envcheck("doctor", *arguments, stdin=json.dumps(snapshot))
 
     return run
