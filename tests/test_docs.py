@@ -107,7 +107,7 @@ def test_the_python_example_runs(shell, tmp_path):
 
 
 def test_completion_offers_commands_and_rule_ids(shell):
-    [setup] = blocks(ROOT / "docs/guides/doctor.md", "bash")
+    [setup] = blocks(ROOT / "docs/reference/command-line.md", "bash")
 
     def offered(*words):
         state = f"COMP_WORDS=({' '.join(words)}); COMP_CWORD={len(words) - 1}"
