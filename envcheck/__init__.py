@@ -3,13 +3,6 @@
 What `__all__` names is public, as docs/api.md describes it. Every module below is private.
 """
 
-from importlib import import_module
-
-# The first import of a subpackage binds its name here, so these go before the functions of those names.
-import_module("envcheck.explain")
-import_module("envcheck.lock")
-import_module("envcheck.verify")
-
 from envcheck.commands.check import check
 from envcheck.commands.diff import diff
 from envcheck.commands.doctor import doctor, snapshot
@@ -17,6 +10,6 @@ from envcheck.commands.explain import explain
 from envcheck.commands.fit import fit
 from envcheck.commands.lock import lock
 from envcheck.commands.verify import verify
-from envcheck.findings import Finding, Report
+from envcheck.records.findings import Finding, Report
 
 __all__ = ["Finding", "Report", "check", "diff", "doctor", "explain", "fit", "lock", "snapshot", "verify"]

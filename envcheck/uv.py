@@ -12,7 +12,7 @@ from typing import Any
 from uv import find_uv_bin
 
 from envcheck.errors import InputError
-from envcheck.index_settings import index_settings
+from envcheck.uv_config import index_settings
 
 # They would add to the request or redirect the install. Index, cache and certificate settings are honoured.
 _REDIRECTING = re.compile(

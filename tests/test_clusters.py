@@ -6,7 +6,7 @@ import pytest
 
 import envcheck
 from envcheck.dumps.snapshot import write_snapshot
-from envcheck.facts import Facts, Gpu, Machine, Package
+from envcheck.records.facts import Facts, Gpu, Machine, Package
 
 MACHINE = Machine(
     "Linux", "x86_64", "2.35", 2_000_000, 2_000_000, 500_000, "nvidia", (Gpu("H100", 81559, "9.0"),) * 8,

@@ -14,10 +14,10 @@ from pathlib import Path
 
 import envcheck
 from envcheck import bundled
-from envcheck.findings import Report, Stage
-from envcheck.lock import files, record
-from envcheck.lock.folder import write_files
-from envcheck.lock.target import DEFAULT_PYTHON as PYTHON
+from envcheck.locking import files, record
+from envcheck.locking.folder import write_files
+from envcheck.locking.target import DEFAULT_PYTHON as PYTHON
+from envcheck.records.findings import Report, Stage
 from envcheck.report.as_text import render_text
 from envcheck.report.layout import TextStyle
 from envcheck.uv import run_uv

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from envcheck.findings import Report
+from envcheck.records.findings import Report
 from envcheck.report.as_json import SCHEMA
 
 SCHEMA_FILE = Path(__file__).parents[1] / "docs/report.schema.json"

@@ -3,7 +3,7 @@
 import re
 
 from envcheck.catalog.tables import table
-from envcheck.facts import Build, Machine
+from envcheck.records.facts import Build, Machine
 from envcheck.versions import within
 
 

@@ -8,7 +8,7 @@ from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 from packaging.requirements import InvalidRequirement, Requirement
 
 from envcheck.catalog import index
-from envcheck.facts import Facts, Package
+from envcheck.records.facts import Facts, Package
 from envcheck.versions import canonical
 
 _EXTRA = re.compile(r";.*\bextra\s*==")

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from envcheck.catalog.cuda import major
 from envcheck.catalog.tables import table
-from envcheck.facts import Build
+from envcheck.records.facts import Build
 from envcheck.versions import within
 
 

@@ -7,7 +7,7 @@ from functools import cache
 
 from envcheck.catalog.tables import table
 from envcheck.errors import InputError
-from envcheck.facts import Gpu, Vendor
+from envcheck.records.facts import Gpu, Vendor
 
 MAX_GPUS = 4096
 

@@ -11,8 +11,8 @@ from typing import Any
 from packaging.version import Version
 
 from envcheck import bundled
-from envcheck.facts import Build
 from envcheck.interfaces.compiled import build_from
+from envcheck.records.facts import Build
 from envcheck.versions import parse_version
 
 

@@ -3,7 +3,7 @@
 import re
 
 from envcheck.catalog.tables import table
-from envcheck.facts import Build
+from envcheck.records.facts import Build
 from envcheck.versions import within
 
 # cu124, cu12, cuda12.1, cuda126, and the cu.12.8 of Astral's index.

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from envcheck.catalog.tables import table
-from envcheck.facts import Model
+from envcheck.records.facts import Model
 
 _DTYPES = {"bfloat16": "bf16", "float16": "fp16", "float32": "fp32"}
 # Where a multimodal config keeps its language model, outermost first.

@@ -8,8 +8,8 @@ from operator import or_
 from typing import Any
 
 from envcheck.catalog.vocabulary import Vocabulary, vocabulary
-from envcheck.facts import Facts
-from envcheck.run import Run, Setting
+from envcheck.records.facts import Facts
+from envcheck.records.run import Run, Setting
 
 Part = tuple[str, str]  # a package, and one of its entries in the index
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from envcheck import bundled, cache, toml
-from envcheck.findings import Evidence, Severity
+from envcheck.records.findings import Evidence, Severity
 
 Condition = Mapping[str, Any]
 

@@ -4,7 +4,7 @@ from functools import cache
 
 from envcheck.catalog.index import release
 from envcheck.catalog.tables import table
-from envcheck.facts import Build
+from envcheck.records.facts import Build
 from envcheck.versions import within
 
 

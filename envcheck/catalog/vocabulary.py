@@ -12,7 +12,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from envcheck.catalog import index
-from envcheck.facts import Facts, Site
+from envcheck.records.facts import Facts, Site
 from envcheck.versions import parse_version
 
 Option = Mapping[str, Any]  # as interfaces/options/option.py records it

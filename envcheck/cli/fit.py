@@ -12,7 +12,7 @@ from envcheck.commands.fit import fit
 def _pairs(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> dict[str, object]:
     if not given:
         return {}
-    from envcheck.launch.values import number
+    from envcheck.shell.values import number
 
     words = {"true": True, "false": False, "null": None, "none": None}
     pairs: dict[str, object] = {}

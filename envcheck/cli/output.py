@@ -6,7 +6,7 @@ import shutil
 import sys
 from typing import NoReturn
 
-from envcheck.findings import Report
+from envcheck.records.findings import Report
 from envcheck.report import TextStyle, render
 from envcheck.report.layout import printable
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from envcheck.commands.inputs import StrPath, chosen_rules, collect_machine, with_target
 from envcheck.errors import InputError
-from envcheck.facts import Facts, Machine
-from envcheck.findings import Finding, Report, Unchecked, combined
-from envcheck.plan import Demand, Plan, Step
-from envcheck.run import Location
+from envcheck.records.facts import Facts, Machine
+from envcheck.records.findings import Finding, Report, Unchecked, combined
+from envcheck.records.installs import InstallPlan, InstallStep, RequirementLine
+from envcheck.records.run import Location
 from envcheck.versions import within
 
 
@@ -30,14 +30,14 @@ def check(
 ) -> Report:
     """What will break once these files or specs are installed. Each file is judged alone, with the specs."""
     from envcheck.diagnose import diagnose
-    from envcheck.diagnose.forecast import forecast
+    from envcheck.requirements.predict.install import predict
 
     chosen = chosen_rules(ignore, rules)
     read = _read([os.fspath(word) for word in wanted])
     here = collect_machine(python, dump)
     resolver = None
     if online:
-        from envcheck.lock.trial import try_step
+        from envcheck.locking.dry_run import try_step
 
         resolver = try_step
     reports = [_nothing_in(file) for file, plans in read.items() if not plans]
@@ -46,12 +46,12 @@ def check(
         target = with_target(
             found, gpu=gpu, driver=driver, python_version=python_version, glibc=glibc, arch=arch
         )
-        reports.append(diagnose(forecast(plan, target, resolver), chosen))
+        reports.append(diagnose(predict(plan, target, resolver), chosen))
     report = combined(reports)
     return replace(report, unchecked=tuple(dict.fromkeys(map(_before_install, report.unchecked))))
 
 
-def _read(words: Sequence[str]) -> dict[str, list[Plan]]:
+def _read(words: Sequence[str]) -> dict[str, list[InstallPlan]]:
     from envcheck.catalog import index
     from envcheck.requirements import names_a_file, read_plans, read_spec
 
@@ -67,24 +67,24 @@ def _read(words: Sequence[str]) -> dict[str, list[Plan]]:
     if not files:
         if all(spec.text.isidentifier() and spec.name not in index.packages() for spec in specs):
             raise InputError(f"{specs[0].text} is neither a file nor a package that envcheck knows")
-        return {"": [Plan((Step(specs),))]}
+        return {"": [InstallPlan((InstallStep(specs),))]}
     return {file: _distinct(_with_specs(plan, specs) for plan in read_plans(Path(file))) for file in files}
 
 
-def _with_specs(plan: Plan, specs: tuple[Demand, ...]) -> Plan:
-    *earlier, last = plan.steps or (Step(()),)
-    return replace(plan, steps=(*earlier, replace(last, demands=last.demands + specs)))
+def _with_specs(plan: InstallPlan, specs: tuple[RequirementLine, ...]) -> InstallPlan:
+    *earlier, last = plan.steps or (InstallStep(()),)
+    return replace(plan, steps=(*earlier, replace(last, requirements=last.requirements + specs)))
 
 
-def _distinct(plans: Iterable[Plan]) -> list[Plan]:
-    """An extra that adds nothing of the stack, and no slip, leaves the verdict as it is."""
+def _distinct(plans: Iterable[InstallPlan]) -> list[InstallPlan]:
+    """An extra that adds nothing of the stack, and no mistake, leaves the verdict as it is."""
     from envcheck.catalog import index
 
-    kept: dict[object, Plan] = {}
+    kept: dict[object, InstallPlan] = {}
     for plan in plans:
-        demands = [one for step in plan.steps for one in step.demands]
-        if demands or plan.image or plan.unread:
-            telling = (one for one in demands if one.problem or one.name in index.packages())
+        requirements = [one for step in plan.steps for one in step.requirements]
+        if requirements or plan.image or plan.unread:
+            telling = (one for one in requirements if one.problem or one.name in index.packages())
             kept.setdefault((plan.image, plan.unread, *telling), plan)
     return list(kept.values())
 
@@ -108,7 +108,7 @@ def _nothing_in(file: str) -> Report:
     )
 
 
-def _where(plan: Plan, here: Facts, *, elsewhere: bool) -> Facts:
+def _where(plan: InstallPlan, here: Facts, *, elsewhere: bool) -> Facts:
     """The machine that the plan installs on. A file's own word on Python outranks the one at hand."""
     machine, python = here.machine, here.python
     if machine.system not in (None, "Linux") and (elsewhere or plan.image):

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from envcheck.commands.inputs import StrPath, chosen_rules, collect, with_target
 from envcheck.errors import InputError
-from envcheck.facts import Facts
-from envcheck.findings import Report
+from envcheck.records.facts import Facts
+from envcheck.records.findings import Report
 
 
 def diff(
@@ -26,7 +26,7 @@ def _side(name: StrPath) -> Facts:
     path = Path(name)
     if not (path.is_dir() or path.name == "envcheck.lock.json"):
         return collect(None, name)
-    from envcheck.lock import files, record
+    from envcheck.locking import files, record
 
     folder = path if path.is_dir() else path.parent
     if not (folder / record.NAME).is_file():

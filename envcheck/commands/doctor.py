@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from envcheck.commands.inputs import StrPath, chosen_rules, collect, with_target
-from envcheck.facts import Facts
-from envcheck.findings import Report
+from envcheck.records.facts import Facts
+from envcheck.records.findings import Report
 
 
 def doctor(

@@ -9,8 +9,8 @@ from pathlib import Path
 from envcheck.commands.doctor import with_run
 from envcheck.commands.inputs import StrPath, chosen_rules, collect, with_target
 from envcheck.errors import InputError
-from envcheck.facts import Facts
-from envcheck.findings import Report, Unchecked
+from envcheck.records.facts import Facts
+from envcheck.records.findings import Report, Unchecked
 
 _ELSEWHERE = Unchecked("explain", "the environment that wrote the log", "pass --python or --from")
 
@@ -29,11 +29,11 @@ def explain(
     rules: Iterable[StrPath] = (),
 ) -> Report:
     """The cause of the first real failure in `log`, and the fix. `files` are the run's launch files."""
-    from envcheck.explain.cause import explain_log
-    from envcheck.explain.evidence import wrote
-    from envcheck.explain.failures import read_log
-    from envcheck.explain.lines import read_lines
-    from envcheck.explain.stream import read_passages
+    from envcheck.logs.cause import explain_log
+    from envcheck.logs.evidence import wrote
+    from envcheck.logs.failures import read_log
+    from envcheck.logs.lines import read_lines
+    from envcheck.logs.stream import read_passages
 
     name = os.fspath(log)
     if name == dump == "-":

@@ -7,7 +7,7 @@ from pathlib import Path
 from envcheck.commands.doctor import with_run
 from envcheck.commands.inputs import StrPath, chosen_rules, collect, with_target
 from envcheck.errors import InputError
-from envcheck.findings import Report
+from envcheck.records.findings import Report
 
 
 def fit(
@@ -32,9 +32,9 @@ def fit(
 
     `model` and `options`, by the framework's own names, replace what `files` say, or stand in for them.
     """
-    from envcheck.commands.described import described
+    from envcheck.commands.fit_flags import described
     from envcheck.diagnose import diagnose
-    from envcheck.memory.forecast import advised, forecast
+    from envcheck.memory.estimate import advised, estimate_memory
     from envcheck.probe.model import find_model
 
     if not files and model is None:
@@ -48,6 +48,6 @@ def fit(
     facts = described(facts, model, framework, options or {}, typical_prompt, typical_completion)
     if model is not None or options:
         facts = replace(facts, model=find_model(facts, online=online))
-    estimate = forecast(facts)
+    estimate = estimate_memory(facts)
     memory = advised(estimate, facts.run) if estimate.memory.verdict == "oom" else estimate.memory
     return replace(diagnose(facts, chosen), memory=memory)

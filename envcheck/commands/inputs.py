@@ -10,8 +10,8 @@ from pathlib import Path
 from envcheck.catalog.hardware import needs_arm_host, parse_gpus
 from envcheck.catalog.rules import Rule, bundled_rules
 from envcheck.errors import InputError
-from envcheck.facts import Facts, Machine
-from envcheck.settings import Settings, find_settings
+from envcheck.project_config import ProjectConfig, find_project_config
+from envcheck.records.facts import Facts, Machine
 from envcheck.text import read_stdin, read_text
 
 StrPath = str | os.PathLike[str]
@@ -119,19 +119,19 @@ def rule_named(rule_id: str, among: Iterable[Rule], where: str = "") -> Rule:
 
 def known_rules(folders: Iterable[StrPath]) -> Sequence[Rule]:
     """The bundled rules, those in `folders`, and those that the project's settings name."""
-    return _known(folders, find_settings(Path.cwd()))
+    return _known(folders, find_project_config(Path.cwd()))
 
 
 def chosen_rules(ignore: Iterable[str], folders: Iterable[StrPath]) -> Sequence[Rule]:
-    settings = find_settings(Path.cwd())
-    known = _known(folders, settings)
+    config = find_project_config(Path.cwd())
+    known = _known(folders, config)
     ignored = {rule_named(rule_id, known).id for rule_id in _listed(ignore)}
-    ignored |= {rule_named(rule_id, known, f"{settings.file}: ignore: ").id for rule_id in settings.ignore}
+    ignored |= {rule_named(rule_id, known, f"{config.file}: ignore: ").id for rule_id in config.ignore}
     return [rule for rule in known if rule.id not in ignored]
 
 
-def _known(folders: Iterable[StrPath], settings: Settings) -> Sequence[Rule]:
-    own = [*settings.rules, *map(Path, _listed(folders))]
+def _known(folders: Iterable[StrPath], config: ProjectConfig) -> Sequence[Rule]:
+    own = [*config.rules, *map(Path, _listed(folders))]
     if not own:
         return bundled_rules()
     from envcheck.diagnose.own_rules import with_own_rules

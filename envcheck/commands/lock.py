@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 from envcheck.commands.inputs import StrPath, chosen_rules, collect, silent, with_target
 from envcheck.errors import InputError
-from envcheck.facts import Facts
-from envcheck.findings import Report
+from envcheck.records.facts import Facts
+from envcheck.records.findings import Report
 
 if TYPE_CHECKING:
-    from envcheck.lock.order import Order
+    from envcheck.locking.options import LockOptions
 
 
 def lock(
@@ -43,10 +43,10 @@ def lock(
 
     With `repair`, `wanted` are launch files, and the report holds the changes that mend the environment.
     """
-    from envcheck.lock.make import make_lock
-    from envcheck.lock.order import Order
-    from envcheck.lock.request import Request, read_request
-    from envcheck.lock.target import python_for, target_of
+    from envcheck.locking.make import make_lock
+    from envcheck.locking.options import LockOptions
+    from envcheck.locking.request import Request, read_request
+    from envcheck.locking.target import python_for, target_of
 
     extras = [extras] if isinstance(extras, str) else list(extras)
     choices = {
@@ -72,7 +72,7 @@ def lock(
 
         # Without a lock to write, the target only serves to resolve the command, on any vendor's machine.
         target = target_of(facts if out else replace(facts, machine=replace(facts.machine, vendor=None)))
-        order = Order(Request(()), target, chosen, day, progress)
+        order = LockOptions(Request(()), target, chosen, day, progress)
         return _repair(with_run(facts, [Path(file) for file in wanted]), order, out, offline, pylock)
 
     words = [os.fspath(word) for word in wanted] or ["trl-vllm" if facts.machine.gpus else "trl"]
@@ -80,17 +80,17 @@ def lock(
     # The shipped locks bring their own Python, unless an environment was named.
     at_hand = None if offline and not (python or dump) else facts.python
     target = target_of(replace(facts, python=python_for(request, python_version, at_hand)))
-    order = Order(request, target, chosen, day, progress)
+    order = LockOptions(request, target, chosen, day, progress)
     if offline:
-        from envcheck.lock.shipped import shipped_lock
+        from envcheck.locking.shipped import shipped_lock
 
         return shipped_lock(order, Path(out or ""))
     return make_lock(order, Path(out or ""), upgrade=upgrade, pylock=pylock)
 
 
-def _repair(facts: Facts, order: "Order", out: StrPath | None, offline: bool, pylock: bool) -> Report:
-    from envcheck.lock.make import make_lock
-    from envcheck.lock.repair_report import repair, request_for
+def _repair(facts: Facts, order: "LockOptions", out: StrPath | None, offline: bool, pylock: bool) -> Report:
+    from envcheck.locking.make import make_lock
+    from envcheck.locking.repair_report import repair, request_for
 
     report, repaired = repair(facts, order, offline=offline)
     if out is None or report.fails() or report.lock is None:

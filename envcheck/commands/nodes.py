@@ -6,9 +6,9 @@ from envcheck.commands.inputs import StrPath
 from envcheck.dumps.folder import read_folder
 from envcheck.dumps.snapshot import Shared, find_snapshot
 from envcheck.errors import InputError
-from envcheck.facts import Facts
 from envcheck.probe.interpreter import find_python
 from envcheck.probe.ray_cluster import probe_cluster
+from envcheck.records.facts import Facts
 
 DEFAULT_TIMEOUT = 60.0
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from envcheck.commands.inputs import StrPath, chosen_rules, collect, silent
 from envcheck.errors import InputError
-from envcheck.findings import Report
+from envcheck.records.findings import Report
 
 
 def verify(
@@ -24,10 +24,10 @@ def verify(
 ) -> Report:
     """Run tiny GRPO steps in an environment, or in a fresh one or an image built from a lock folder."""
     from envcheck.probe.interpreter import find_python
-    from envcheck.verify.causes import report_of
-    from envcheck.verify.runner import checked_plan, run_stages
+    from envcheck.stages.causes import report_of
+    from envcheck.stages.runner import checked_selection, run_stages
 
-    plan = checked_plan(stages, timeout, require_gpu, None if model is None else os.fspath(model))
+    plan = checked_selection(stages, timeout, require_gpu, None if model is None else os.fspath(model))
     if image and (folder is None or python is not None):
         raise InputError("--image builds a lock folder's Dockerfile, so it takes the folder and no --python")
     chosen = chosen_rules(ignore, rules)
@@ -35,7 +35,7 @@ def verify(
         results = run_stages(find_python(python), plan, progress)
         return report_of(results, lambda: collect(python, None), chosen)
 
-    from envcheck.lock.prove import prove_image, prove_lock
+    from envcheck.locking.install import prove_image, prove_lock
 
     if image:
         return prove_image(Path(folder), plan, chosen, progress)

@@ -6,8 +6,8 @@ from envcheck.catalog.rules import Rule, bundled_rules
 from envcheck.diagnose import fixes
 from envcheck.diagnose.judge import Hit, judge, root_causes
 from envcheck.diagnose.wording import fill
-from envcheck.facts import Facts
-from envcheck.findings import Finding, Report, Unchecked
+from envcheck.records.facts import Facts
+from envcheck.records.findings import Finding, Report, Unchecked
 
 
 def diagnose(facts: Facts, rules: Sequence[Rule] | None = None) -> Report:
@@ -30,10 +30,10 @@ def findings_of(
     told: Sequence[Hit], facts: Facts, rules: Sequence[Rule], found: Sequence[Hit]
 ) -> tuple[Finding, ...]:
     """The root causes in `told`, each with a fix that brings nothing beyond `found`, the hits of `rules`."""
-    if facts.forecast:
+    if facts.prediction:
         from envcheck.diagnose.planned import as_planned
 
-        told = [as_planned(hit, facts, facts.forecast) for hit in told]
+        told = [as_planned(hit, facts, facts.prediction) for hit in told]
     return tuple(
         _finding(hit, fixes.describe(fixes.best_fix(hit, facts, rules, found), facts), facts)
         for hit in root_causes(told)

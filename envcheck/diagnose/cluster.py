@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from envcheck.catalog.rules import Rule
 from envcheck.diagnose import diagnose
-from envcheck.facts import Cluster, Facts, Machine
-from envcheck.findings import Finding, Report, combined
+from envcheck.records.facts import Cluster, Facts, Machine
+from envcheck.records.findings import Finding, Report, combined
 from envcheck.variables import differs_by_node
 
 _NAMED = 5

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from envcheck.catalog.rules import Condition
-from envcheck.diagnose import subjects
-from envcheck.facts import Facts
-from envcheck.run import Location
+from envcheck.diagnose import rule_facts
+from envcheck.records.facts import Facts
+from envcheck.records.run import Location
 from envcheck.versions import parse_version, within
 
 RANGE = re.compile(r"[<>]|[=!~]=")
@@ -54,7 +54,7 @@ def _clause(name: str, test: Any, facts: Facts) -> Verdict:
         return _negate(evaluate(test, facts))
     if isinstance(test, list | tuple):
         return _any(_clause(name, one, facts) for one in test)
-    reading = subjects.read(facts, name)
+    reading = rule_facts.read(facts, name)
     if reading.present is None:
         return Verdict(None, (name,))
     if test in ("present", "absent"):
@@ -67,7 +67,7 @@ def _clause(name: str, test: Any, facts: Facts) -> Verdict:
     return Verdict(None, (name,)) if reading.present or name.startswith("option.") else Verdict(False)
 
 
-def _verdict(holds: bool | None, reading: subjects.Reading) -> Verdict:
+def _verdict(holds: bool | None, reading: rule_facts.Reading) -> Verdict:
     return Verdict(holds if reading.certain or not holds else None, location=reading.location)
 
 

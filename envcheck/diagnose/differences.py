@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 
-from envcheck.diagnose.builds import torch_build
-from envcheck.facts import Facts, Machine
-from envcheck.findings import Change
+from envcheck.catalog.builds import torch_build
+from envcheck.records.facts import Facts, Machine
+from envcheck.records.findings import Change
 from envcheck.variables import differs_by_node
 from envcheck.versions import parse_version
 

@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from itertools import islice
 
 from envcheck.catalog import index
+from envcheck.catalog.builds import host_arch, torch_build
 from envcheck.catalog.cuda import major
 from envcheck.catalog.declared import binding
 from envcheck.catalog.flash_attn import official_wheels
 from envcheck.catalog.rules import Remedy
 from envcheck.catalog.torch_builds import local_tag
-from envcheck.diagnose.builds import host_arch, torch_build
-from envcheck.facts import Facts, Linkage, Package
-from envcheck.findings import Severity
 from envcheck.interfaces.compiled import EXTENSIONS
+from envcheck.records.facts import Facts, Linkage, Package
+from envcheck.records.findings import Severity
 from envcheck.versions import canonical, parse_version, within
 
 # PyTorch's index has these for each CUDA, under a local tag such as +cu126.

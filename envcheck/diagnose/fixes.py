@@ -7,9 +7,9 @@ from itertools import islice
 from packaging.requirements import Requirement
 
 from envcheck.catalog.rules import Remedy, Rule
-from envcheck.diagnose import installs, wording
+from envcheck.diagnose import after_install, wording
 from envcheck.diagnose.judge import Hit, hits, root_causes
-from envcheck.facts import Facts
+from envcheck.records.facts import Facts
 from envcheck.versions import canonical
 
 # Per remedy: how many releases are tried against the one rule, and how many against them all.
@@ -91,12 +91,12 @@ def _filled(hit: Hit, facts: Facts) -> Iterator[Remedy]:
 
 def _applications(remedy: Remedy, facts: Facts) -> Iterator[Fix]:
     """The first package runs through its releases, nearest first; any others take their nearest."""
-    base = installs.uninstall(facts, remedy.uninstall)
+    base = after_install.uninstall(facts, remedy.uninstall)
     if not remedy.install:
         yield Fix(remedy, base)
         return
     requirements = [Requirement(spec) for spec in remedy.install]
-    choices = [installs.nearest_versions(requirement, facts) for requirement in requirements]
+    choices = [after_install.nearest_versions(requirement, facts) for requirement in requirements]
     if not all(choices):
         return
     name = canonical(requirements[0].name)
@@ -104,7 +104,7 @@ def _applications(remedy: Remedy, facts: Facts) -> Iterator[Fix]:
         if len(requirements) == 1 and version and version == base.version(name) and not requirements[0].url:
             continue  # the installer would do nothing
         versions = [version, *(others[0] for others in choices[1:])]
-        if done := installs.install(base, zip(requirements, versions, strict=True)):
+        if done := after_install.install(base, zip(requirements, versions, strict=True)):
             moved = facts.version("torch") not in (None, done.facts.version("torch"))
             yield Fix(remedy, done.facts, done.specs, moves_torch=moved)
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from envcheck.catalog.rules import Remedy, Rule
-from envcheck.diagnose import subjects
+from envcheck.diagnose import rule_facts
 from envcheck.diagnose.conditions import Verdict, evaluate, named_facts
 from envcheck.diagnose.outcome import Check, Fault, Unknown
-from envcheck.facts import Facts
-from envcheck.findings import SEVERITIES, Severity
-from envcheck.run import Location
+from envcheck.records.facts import Facts
+from envcheck.records.findings import SEVERITIES, Severity
+from envcheck.records.run import Location
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def judge(rule: Rule, facts: Facts) -> Iterator[Hit | Unknown]:
     uses = evaluate(rule.uses, facts)
     if when.missing:
         if uses.holds is not False:
-            yield subjects.unknown(when.missing[0])
+            yield rule_facts.unknown(when.missing[0])
         return
 
     ceilings: list[tuple[Severity, str]] = []

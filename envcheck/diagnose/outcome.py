@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from envcheck.catalog.rules import Remedy
-from envcheck.facts import Facts
-from envcheck.findings import Severity
-from envcheck.run import Location
+from envcheck.records.facts import Facts
+from envcheck.records.findings import Severity
+from envcheck.records.run import Location
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""A team's own rule files. Each is checked in full, so that a slip is an error and not a silent miss."""
+"""A team's own rule files. Each is checked in full, so that a mistake is an error and not a silent miss."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -11,11 +11,11 @@ from packaging.specifiers import SpecifierSet
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from envcheck.catalog.rules import Rule, rule_from
-from envcheck.diagnose import subjects
+from envcheck.diagnose import rule_facts
 from envcheck.diagnose.conditions import RANGE, clauses
 from envcheck.diagnose.wording import FIELD
 from envcheck.errors import InputError
-from envcheck.findings import Evidence, Severity
+from envcheck.records.findings import Evidence, Severity
 from envcheck.text import read_text
 from envcheck.toml import parse_toml
 from envcheck.versions import canonical, parse_version
@@ -115,7 +115,7 @@ def problems(rule: Rule, ids: Collection[str]) -> Iterator[Problem]:
                 yield from _requirement(spec, f"fix.{number}")
     for field, text in texts.items() if not (rule.check or rule.only_in_logs) else ():
         for name in filter(None, FIELD.findall(text)):
-            if not subjects.exists(name):
+            if not rule_facts.exists(name):
                 yield field, f"{{{name}}} is not a fact; write {{{{ for a brace"
 
 
@@ -133,9 +133,9 @@ def _condition(condition: Any, field: str, depth: int) -> Iterator[Problem]:
         elif name == "any":
             for branch in test if isinstance(test, list) and test else [None]:
                 yield from _condition(branch, where, depth + 1)
-        elif not subjects.exists(name):
-            yield where, f"there is no such fact{_nearest(name, subjects.names())}"
-        elif subjects.is_package(name) and name != canonical(name):
+        elif not rule_facts.exists(name):
+            yield where, f"there is no such fact{_nearest(name, rule_facts.names())}"
+        elif rule_facts.is_package(name) and name != canonical(name):
             yield where, f"write the package's name as {canonical(name)}"
         else:
             for one in test if isinstance(test, list) and test else [test]:
@@ -163,7 +163,7 @@ def _test(test: Any, name: str, field: str) -> Iterator[Problem]:
             yield field, f'{test!r} is not a range, such as ">=0.14,<0.16"'
     elif not isinstance(test, str | int | float):
         yield field, "a test is a string, a number, true or false"
-    elif subjects.is_package(name) and test not in ("present", "absent"):
+    elif rule_facts.is_package(name) and test not in ("present", "absent"):
         meant = f'"=={test}"' if parse_version(str(test)) else '">=0.14,<0.16"'
         yield field, f'a package takes "present", "absent" or a range, such as {meant}'
 

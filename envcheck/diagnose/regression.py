@@ -8,8 +8,8 @@ from envcheck.catalog.rules import Rule
 from envcheck.diagnose import findings_of
 from envcheck.diagnose.differences import MACHINE_FACTS, differences, unmatched
 from envcheck.diagnose.judge import Hit, hits
-from envcheck.facts import Facts
-from envcheck.findings import Change, Report, Unchecked
+from envcheck.records.facts import Facts
+from envcheck.records.findings import Change, Report, Unchecked
 
 _MACHINE_FIELDS = {
     "gpu": ("vendor", "gpus"),

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from itertools import islice
 
 from envcheck.catalog import index
+from envcheck.catalog.builds import build_of, host_arch
 from envcheck.catalog.cuda import driver_ceiling, driver_runs, major, runs_on
 from envcheck.catalog.rules import Remedy
 from envcheck.catalog.torch_builds import cuda_builds, local_tag, pypi_build
-from envcheck.diagnose.builds import build_of, host_arch
-from envcheck.facts import Build, Facts
+from envcheck.records.facts import Build, Facts
 from envcheck.versions import parse_version, within
 
 # Each is compiled for one release and one CUDA of torch, and no installer moves it along.

@@ -5,8 +5,8 @@ import shlex
 from collections.abc import Collection, Iterator, Mapping
 
 from envcheck.catalog.torch_builds import index_url
-from envcheck.diagnose import subjects
-from envcheck.facts import Facts
+from envcheck.diagnose import rule_facts
+from envcheck.records.facts import Facts
 
 FIELD = re.compile(r"\{\{|\}\}|\{([\w.-]+)\}")
 
@@ -18,7 +18,7 @@ def fill(template: str, values: Mapping[str, object], facts: Facts) -> str:
             return match[0][0]
         if name in values:
             return str(values[name])
-        reading = subjects.read(facts, name)
+        reading = rule_facts.read(facts, name)
         return "(unknown)" if reading.value is None and not reading.known else str(reading.value)
 
     return FIELD.sub(value_of, template)
@@ -26,7 +26,7 @@ def fill(template: str, values: Mapping[str, object], facts: Facts) -> str:
 
 def command(verb: str, specs: Collection[str], facts: Facts) -> str:
     """`install` or `uninstall`, for the installer that made this environment."""
-    if facts.forecast:
+    if facts.prediction:
         return " ".join([{"install": "require", "uninstall": "drop"}[verb], *map(_quoted, specs)])
     elsewhere = shlex.quote(facts.site.executable) if facts.site and not facts.site.active else None
     if facts.installer == "uv":

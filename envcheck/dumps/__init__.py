@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from envcheck.dumps import accelerate, conda, nvidia, pip, reports, typed, unsloth, variables
+from envcheck.dumps import accelerate, conda, handwritten, nvidia, pip, reports, unsloth, variables
 from envcheck.dumps.inference import with_implied_facts
 from envcheck.dumps.merge import merge
 from envcheck.dumps.paste import clean_lines
 from envcheck.dumps.whole import is_whole
 from envcheck.errors import InputError
-from envcheck.facts import Facts
+from envcheck.records.facts import Facts
 
 # Most trusted first. What looks like a freeze may be a requirements file.
 _READERS = (
@@ -21,7 +21,7 @@ _READERS = (
     conda.read_export,
     conda.read_collected,
     nvidia.read,
-    typed.read,
+    handwritten.read,
 )
 
 

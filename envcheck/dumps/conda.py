@@ -7,7 +7,7 @@ from dataclasses import replace
 from envcheck.catalog.labels import labelled_build
 from envcheck.dumps.merge import listing
 from envcheck.dumps.names import NAME, VERSION, leading_version, package_name
-from envcheck.facts import Facts, Machine, Package
+from envcheck.records.facts import Facts, Machine, Package
 
 # A build string ends in its build number (h955ad1f_0), or is the pytorch channel's py310_cu121.
 _BUILD = r"[\w.]+_\d+(?:_cp\w+)?|py\d+(?:_[\w.]+)?|0(?=\s+[a-z])"

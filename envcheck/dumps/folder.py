@@ -5,7 +5,7 @@ from pathlib import Path
 from envcheck.dumps import read_listing
 from envcheck.dumps.snapshot import Shared, find_snapshot
 from envcheck.errors import InputError
-from envcheck.facts import Facts
+from envcheck.records.facts import Facts
 from envcheck.text import read_named_file
 
 MAX_NODES = 20_000

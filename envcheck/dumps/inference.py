@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from envcheck.catalog.labels import labelled_build
 from envcheck.catalog.torch_builds import cuda_builds, pypi_build
-from envcheck.facts import Build, Facts, Machine, Vendor
+from envcheck.records.facts import Build, Facts, Machine, Vendor
 from envcheck.versions import parse_version
 
 

@@ -5,7 +5,7 @@ from dataclasses import fields, replace
 from typing import TypeVar
 
 from envcheck.catalog.hardware import identify
-from envcheck.facts import Build, Facts, Gpu, Machine, Package
+from envcheck.records.facts import Build, Facts, Gpu, Machine, Package
 from envcheck.versions import parse_version
 
 _Record = TypeVar("_Record", Package, Build, Machine, Gpu)

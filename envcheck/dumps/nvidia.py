@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from envcheck.dumps.merge import merge, with_gpus
-from envcheck.facts import Facts, Machine
+from envcheck.records.facts import Facts, Machine
 
 # "CUDA Version" is the newest CUDA that the driver knows. It says nothing of any toolkit.
 _BANNER = re.compile(

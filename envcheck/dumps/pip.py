@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from envcheck.dumps.merge import listing
 from envcheck.dumps.names import NAME, VERSION, is_known, leading_version, package_name
-from envcheck.facts import Facts, Package
+from envcheck.records.facts import Facts, Package
 from envcheck.versions import canonical, within
 
 _HEADER = re.compile(r"\|?\s*Package[\s|]+Version\b.*")

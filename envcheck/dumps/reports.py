@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from envcheck.dumps.merge import listing, merge, with_gpus
 from envcheck.dumps.names import is_known, leading_version, package_name
-from envcheck.facts import Build, Facts, Machine, Package
+from envcheck.records.facts import Build, Facts, Machine, Package
 
 _PAIR = re.compile(r"(?:[-*+] +|\d\. )?([A-Za-z][\w ()?/,.-]{0,50}?)\s*(?::|\.{3,}|=(?!=))\s*(.*)")
 _VERL_SECTION = re.compile(r"-{5,}(\w+)(?: Info)?-{5,}")

@@ -8,7 +8,7 @@ from functools import cache
 from typing import Literal
 
 from envcheck.errors import InputError
-from envcheck.facts import Facts, Machine, Package
+from envcheck.records.facts import Facts, Machine, Package
 
 FORMAT = 1
 _MARK = "envcheck_snapshot"

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from envcheck.dumps.merge import with_gpus
 from envcheck.dumps.names import VERSION, leading_version, package_name
-from envcheck.facts import Build, Facts, Machine, Package
+from envcheck.records.facts import Build, Facts, Machine, Package
 
 _START = re.compile(rf"Unsloth(?: ({VERSION}))?: Fast .* patching")
 _VERSIONS = re.compile(rf"\b(Transformers|vLLM|Torch|Pytorch|Triton|Xformers)(?::| =) ?({VERSION})")

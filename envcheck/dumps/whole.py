@@ -3,7 +3,7 @@
 import re
 
 from envcheck.catalog import index
-from envcheck.facts import Facts
+from envcheck.records.facts import Facts
 from envcheck.versions import canonical
 
 # An excerpt keeps the famous packages and drops their many small dependencies; a whole list, even of a

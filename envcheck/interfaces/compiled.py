@@ -7,11 +7,11 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any, Literal
 
-from envcheck.facts import Build
 from envcheck.interfaces.elf import Elf
 from envcheck.interfaces.fatbin import Image, images
-from envcheck.interfaces.files import Files
+from envcheck.interfaces.files import PackageFiles
 from envcheck.interfaces.mangling import cxx11_abi, is_unstable
+from envcheck.records.facts import Build
 
 # The binaries that a package cannot work without, as a folder and a pattern for their names.
 # A scan of every binary raises false alarms: some packages ship one for each torch, and pick.
@@ -49,7 +49,7 @@ def extension_names(package: str, names: Iterable[str]) -> list[str]:
     return sorted(filter(pattern.fullmatch, names))
 
 
-def extension_build(package: str, files: Files, binaries: Collection[Elf]) -> Build:
+def extension_build(package: str, files: PackageFiles, binaries: Collection[Elf]) -> Build:
     libraries = {library for binary in binaries for library in binary.needed}
     symbols = [symbol for binary in binaries for symbol in binary.imports()]
     kernels = [image for binary in binaries for image in images(binary)]
@@ -63,7 +63,7 @@ def extension_build(package: str, files: Files, binaries: Collection[Elf]) -> Bu
     return _with_kernels(replace(build, cuda=cuda), kernels)
 
 
-def torch_build(files: Files, libraries: Mapping[str, Elf]) -> Build:
+def torch_build(files: PackageFiles, libraries: Mapping[str, Elf]) -> Build:
     """`libraries` are those of TORCH_LIBRARIES that are there, by name."""
     source = _source(files, "torch/version.py")
     if not re.search(r"^cuda\b", source, re.MULTILINE):
@@ -80,7 +80,7 @@ def torch_build(files: Files, libraries: Mapping[str, Elf]) -> Build:
 
 
 @contextmanager
-def open_binaries(files: Files, names: Iterable[str]) -> Iterator[dict[str, Elf]]:
+def open_binaries(files: PackageFiles, names: Iterable[str]) -> Iterator[dict[str, Elf]]:
     """Those of the files that exist, by name."""
     with ExitStack() as stack:
         yield {name: Elf(stack.enter_context(files.open(name))) for name in names if files.exists(name)}
@@ -131,5 +131,5 @@ def _cuda_of(ptx: tuple[int, int]) -> str:
     return f"{major + 4}.{minor + (major == 8 and minor >= 6)}"
 
 
-def _source(files: Files, name: str) -> str:
+def _source(files: PackageFiles, name: str) -> str:
     return files.read(name).decode(errors="replace") if files.exists(name) else ""

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import IO, Protocol
 
 
-class Files(Protocol):
+class PackageFiles(Protocol):
     """Names are relative to site-packages, with forward slashes: "trl/trainer/utils.py"."""
 
     def names(self, folder: str = "") -> list[str]:

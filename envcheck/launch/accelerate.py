@@ -8,7 +8,7 @@ from pathlib import Path
 
 from envcheck.launch.documents import Document
 from envcheck.launch.files import Files
-from envcheck.run import Setting
+from envcheck.records.run import Setting
 
 _TYPES = {
     "use_deepspeed": "DEEPSPEED",

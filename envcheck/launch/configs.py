@@ -7,8 +7,8 @@ from itertools import count
 from typing import TYPE_CHECKING, Any
 
 from envcheck.errors import InputError
-from envcheck.launch.values import HOLE, is_known, number, setting
-from envcheck.run import Location, Setting
+from envcheck.records.run import Location, Setting
+from envcheck.shell.values import HOLE, is_known, number, setting
 
 if TYPE_CHECKING:
     import yaml

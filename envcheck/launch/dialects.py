@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from envcheck.catalog.options import option
-from envcheck.facts import Facts
-from envcheck.run import Run, Setting
+from envcheck.records.facts import Facts
+from envcheck.records.run import Run, Setting
 from envcheck.versions import within
 
 Derived = dict[str, Setting | None]

@@ -9,9 +9,9 @@ from typing import Literal
 from envcheck.errors import InputError
 from envcheck.launch.configs import read_config
 from envcheck.launch.notebooks import read_notebook
-from envcheck.launch.python.syntax import parse_python
-from envcheck.launch.values import LINE_END
-from envcheck.run import Setting
+from envcheck.python_syntax import parse_python
+from envcheck.records.run import Setting
+from envcheck.shell.values import LINE_END
 from envcheck.text import read_text
 
 Kind = Literal["shell", "python", "accelerate", "deepspeed", "recipe", "model", "config"]

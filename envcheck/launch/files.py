@@ -7,8 +7,8 @@ from pathlib import Path
 
 from envcheck.errors import InputError
 from envcheck.launch.documents import Document, Kind, parse_document, read_document
-from envcheck.launch.values import HOLE, HOLES, is_known
-from envcheck.run import GAP, Location, Setting
+from envcheck.records.run import GAP, Location, Setting
+from envcheck.shell.values import HOLE, HOLES, is_known
 from envcheck.text import read_text
 
 MAX_FILES = 200

@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from envcheck.launch.values import ARGUMENTS, HOLE, Word, is_blank, is_known, is_unset, number, setting
-from envcheck.run import Setting
+from envcheck.records.run import Setting
+from envcheck.shell.values import ARGUMENTS, HOLE, Word, is_blank, is_known, is_unset, number, setting
 
 _FLAG = re.compile(r"--?[A-Za-z][\w.-]*")
 # An unset variable of such a name may hold further flags, not a value.

@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 from envcheck.catalog.vocabulary import vocabulary
-from envcheck.facts import Facts
 from envcheck.launch import accelerate
 from envcheck.launch.configs import top_level
 from envcheck.launch.dialects import VERL_ROOTS
@@ -19,9 +18,10 @@ from envcheck.launch.launchers import Launch
 from envcheck.launch.python.objects import Symbol
 from envcheck.launch.python.parsers import Invocation
 from envcheck.launch.python.script import read_script
-from envcheck.launch.values import HOLE
 from envcheck.launch.verl import VERL_MAIN, read_verl
-from envcheck.run import Location, Run, Setting
+from envcheck.records.facts import Facts
+from envcheck.records.run import Location, Run, Setting
+from envcheck.shell.values import HOLE
 from envcheck.versions import within
 
 _TRL_SCRIPT = re.compile(r"(?:trl |(?:.*/)?trl[./]scripts[./])(grpo|rloo|sft|dpo|kto|reward)(?:\.py)?")

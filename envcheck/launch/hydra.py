@@ -7,8 +7,8 @@ from typing import Any
 
 from envcheck.launch.configs import flatten
 from envcheck.launch.flags import Arguments, read_flags
-from envcheck.launch.values import HOLE, Word, is_known, number, setting
-from envcheck.run import Slip
+from envcheck.records.run import ScriptMistake
+from envcheck.shell.values import HOLE, Word, is_known, number, setting
 
 _OVERRIDE = re.compile(r"(~|\+{0,2})([A-Za-z_][\w.@/-]*)(?:=(.*))?", re.DOTALL)
 _TOKEN = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|.""", re.DOTALL)
@@ -43,7 +43,7 @@ def read_overrides(words: Sequence[Word]) -> tuple[Arguments, Arguments]:
     return overrides, read_flags(flags)
 
 
-def malformed(words: Sequence[Word]) -> Iterator[Slip]:
+def malformed(words: Sequence[Word]) -> Iterator[ScriptMistake]:
     """The first word that Hydra's parser refuses. The shell has taken its own quotes off by now."""
     if any(word.text.startswith("-") and not word.text.startswith(_VALUE_FLAGS) for word in words):
         return  # --multirun allows sweeps, and other flags take values of their own
@@ -59,10 +59,12 @@ def malformed(words: Sequence[Word]) -> Iterator[Slip]:
             continue
         elif match and (match[3] is not None or match[1] == "~"):
             if not _is_value(match[3] or ""):
-                yield Slip("override", word.location, option=match[2])
+                yield ScriptMistake("override", word.location, option=match[2])
                 return
         elif "=" not in word.text[1:]:
-            yield Slip("override", word.location, option=match[2] if match and "." in match[2] else key)
+            yield ScriptMistake(
+                "override", word.location, option=match[2] if match and "." in match[2] else key
+            )
             return
         key = match[2] if match else key
 

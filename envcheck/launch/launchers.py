@@ -4,11 +4,11 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from envcheck.launch.command import Command, program_name
 from envcheck.launch.files import Files
 from envcheck.launch.flags import Arguments, split_flags
-from envcheck.launch.values import Word, is_blank, setting
-from envcheck.run import Setting
+from envcheck.records.run import Setting
+from envcheck.shell.command import Command, program_name
+from envcheck.shell.values import Word, is_blank, setting
 
 # Each launcher's flags that take no value.
 _SWITCHES = {

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from envcheck.errors import InputError
-from envcheck.launch.python.syntax import parse_python
+from envcheck.python_syntax import parse_python
 
 _SHELL_CELL = re.compile(r"%%(?:bash|sh|shell)\b")
 _WRITE_FILE = re.compile(r"%%writefile\s+(\S+)")

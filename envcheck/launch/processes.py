@@ -4,11 +4,11 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
-from envcheck.facts import Machine
 from envcheck.launch.accelerate import Accelerate
 from envcheck.launch.launchers import Launch
-from envcheck.launch.values import number
-from envcheck.run import Location, Run, Setting
+from envcheck.records.facts import Machine
+from envcheck.records.run import Location, Run, Setting
+from envcheck.shell.values import number
 
 _UNKNOWN = Setting("", None, known=False)
 

@@ -5,9 +5,7 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-from envcheck.facts import Facts
 from envcheck.launch.accelerate import Accelerate, read_accelerate
-from envcheck.launch.command import Command, Transcript
 from envcheck.launch.dialects import is_verl_like
 from envcheck.launch.files import Files
 from envcheck.launch.flags import Arguments
@@ -18,7 +16,9 @@ from envcheck.launch.servers import SERVERS, read_server
 from envcheck.launch.settings import with_defaults
 from envcheck.launch.sharding import with_sharding
 from envcheck.launch.unset import unset_variables
-from envcheck.run import Location, Run, Setting
+from envcheck.records.facts import Facts
+from envcheck.records.run import Location, Run, Setting
+from envcheck.shell.command import Command, Transcript
 
 # A sweep may start hundreds of runs; they differ in little.
 _MAX_LAUNCHES = 50
@@ -40,10 +40,10 @@ def read_run(paths: Sequence[Path], facts: Facts) -> Run:
         settings={**run.settings, **_launch_settings(run, launch, accelerate, files, facts)},
         accelerate=accelerate.keys if accelerate else {},
         engine=engine or run.engine,
-        slips=(
-            *transcript.slips,
-            *run.slips,
-            *(slip for each in command_lines for slip in unset_variables(each)),
+        mistakes=(
+            *transcript.mistakes,
+            *run.mistakes,
+            *(mistake for each in command_lines for mistake in unset_variables(each)),
         ),
         scripts={**{str(each.path): each.text for each in files.of_kind("python")}, **run.scripts},
     )
@@ -66,7 +66,7 @@ def _run_shell(files: Files) -> Transcript:
     scripts = [document for document in files.given if document.kind == "shell" or document.shell.strip()]
     if not scripts:
         return Transcript()
-    from envcheck.launch.shell.scripts import read_scripts  # loads tree-sitter
+    from envcheck.shell.scripts import read_scripts  # loads tree-sitter
 
     return read_scripts(scripts, files)
 

@@ -3,8 +3,8 @@
 from envcheck.launch.files import Files
 from envcheck.launch.flags import Arguments, read_flags
 from envcheck.launch.launchers import Launch
-from envcheck.launch.values import setting
-from envcheck.run import Engine
+from envcheck.records.run import Engine
+from envcheck.shell.values import setting
 
 SERVERS = ("trl vllm-serve", "vllm serve", "swift rollout")
 _SHORT_FLAGS = {"tp": "tensor_parallel_size", "dp": "data_parallel_size", "pp": "pipeline_parallel_size"}

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from envcheck.facts import Facts
 from envcheck.launch.dialects import derive
-from envcheck.run import Run
+from envcheck.records.facts import Facts
+from envcheck.records.run import Run
 
 _DTYPES = {"bfloat16": "bf16", "float16": "fp16", "half": "fp16", "float32": "fp32", "float": "fp32"}
 

@@ -8,8 +8,8 @@ from dataclasses import replace
 from envcheck.launch.accelerate import Accelerate
 from envcheck.launch.configs import flatten
 from envcheck.launch.files import Files
-from envcheck.launch.values import is_known, number
-from envcheck.run import Location, Run, Setting, Slip
+from envcheck.records.run import Location, Run, ScriptMistake, Setting
+from envcheck.shell.values import is_known, number
 
 # ms-swift's names for the configs that it ships.
 _PRESET = re.compile(r"zero([0-3])(_offload)?")
@@ -27,7 +27,10 @@ def with_sharding(run: Run, accelerate: Accelerate | None, files: Files, *, laun
     if option and (option.value or not option.known):
         config = _config(option, files)
         run = replace(
-            run, deepspeed=config, deepspeed_from="trainer", slips=(*run.slips, *_not_json(option, files))
+            run,
+            deepspeed=config,
+            deepspeed_from="trainer",
+            mistakes=(*run.mistakes, *_not_json(option, files)),
         )
         found = _of_config(config, {}) if config else {}
         found = (
@@ -36,8 +39,10 @@ def with_sharding(run: Run, accelerate: Accelerate | None, files: Files, *, laun
     elif kind and kind.value == "DEEPSPEED":
         named = keys.get("deepspeed_config.deepspeed_config_file")
         config = _config(named, files) if named else {}
-        slips = (*run.slips, *(_not_json(named, files) if named else ()))
-        run = replace(run, deepspeed=config, deepspeed_from="accelerate" if named else None, slips=slips)
+        mistakes = (*run.mistakes, *(_not_json(named, files) if named else ()))
+        run = replace(
+            run, deepspeed=config, deepspeed_from="accelerate" if named else None, mistakes=mistakes
+        )
         found = _of_config(config, keys) if config else {} if named else _of_accelerate(keys, kind)
     elif given and not (launched and run.options_whole):
         run = replace(run, deepspeed=given[0].keys)
@@ -72,7 +77,7 @@ def _config(named: Setting, files: Files) -> Mapping[str, Setting]:
     return {}
 
 
-def _not_json(named: Setting, files: Files) -> Iterator[Slip]:
+def _not_json(named: Setting, files: Files) -> Iterator[ScriptMistake]:
     """We read a config as YAML, which forgives a trailing comma or a comment. accelerate uses json.load."""
     document = files.named_by(named)
     if document and named.certain and is_known(document.text):
@@ -82,7 +87,7 @@ def _not_json(named: Setting, files: Files) -> Iterator[Slip]:
             return
         except json.JSONDecodeError as error:
             if document.text.lstrip().startswith("{"):  # a script may load YAML into a dict itself
-                yield Slip("json", Location(str(document.path), error.lineno))
+                yield ScriptMistake("json", Location(str(document.path), error.lineno))
 
 
 def _of_config(config: Mapping[str, Setting], accelerate: Mapping[str, Setting]) -> dict[str, Setting]:

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from envcheck.launch.flags import Arguments
-from envcheck.launch.values import HOLES, is_unset
-from envcheck.run import Slip
+from envcheck.records.run import ScriptMistake
+from envcheck.shell.values import HOLES, is_unset
 
 # A run goes on, or the framework picks a value, if one of these is empty.
 _OPTIONAL = re.compile(
@@ -13,7 +13,7 @@ _OPTIONAL = re.compile(
 )
 
 
-def unset_variables(arguments: Arguments) -> Iterator[Slip]:
+def unset_variables(arguments: Arguments) -> Iterator[ScriptMistake]:
     for key, word in arguments.words.items():
         option = arguments.options[key]
         # "$DATA/train.parquet" is as broken as "$DATA"; "runs/$NAME" is merely untidy.
@@ -22,4 +22,4 @@ def unset_variables(arguments: Arguments) -> Iterator[Slip]:
         optional = option.via == "override" and _OPTIONAL.search(key)
         if is_unset(root) and word.certain and not optional:
             names = [name for name in HOLES.findall(root) if name.isidentifier()]
-            yield from (Slip("unset", word.location, name, option.name) for name in names)
+            yield from (ScriptMistake("unset", word.location, name, option.name) for name in names)

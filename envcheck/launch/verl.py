@@ -8,7 +8,7 @@ from envcheck.launch.files import Files
 from envcheck.launch.flags import Arguments
 from envcheck.launch.hydra import malformed, read_overrides
 from envcheck.launch.launchers import Launch
-from envcheck.run import Run, Setting
+from envcheck.records.run import Run, Setting
 
 VERL_MAIN = re.compile(r"(?:.*/)?verl[./]trainer[./]main_ppo(?:\.py)?")
 _CONFIGS = ("ppo_trainer", "ppo_megatron_trainer")
@@ -43,7 +43,7 @@ def read_verl(launch: Launch, files: Files) -> tuple[Run, Arguments]:
         options_whole=bool(entry) and overrides.whole and flags.whole,
         open_ended=bool(entry) and overrides.open_ended and flags.whole,
         own_options=frozenset() if entry else None,
-        slips=tuple(malformed(launch.arguments)) if is_verl else (),
+        mistakes=tuple(malformed(launch.arguments)) if is_verl else (),
     )
     return run, overrides
 

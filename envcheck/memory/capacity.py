@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from envcheck.catalog.hardware import find_model
-from envcheck.facts import Facts, Gpu
 from envcheck.memory.constants import GIB, USABLE, USABLE_WITH_ECC
+from envcheck.records.facts import Facts, Gpu
 
 # GDDR cards that ship with ECC on.
 _ECC = frozenset({"T4", "T4G", "A2", "A10", "A10G", "A16", "A40", "L4", "L20", "L40", "L40S"})

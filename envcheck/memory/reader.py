@@ -7,11 +7,11 @@ from typing import Any, TypeVar
 from packaging.version import Version
 
 from envcheck.catalog.options import option
-from envcheck.facts import Facts, Model
 from envcheck.memory import constants
 from envcheck.memory.lengths import Length, between
 from envcheck.memory.shape import ALL_LINEAR, Shape
-from envcheck.run import Run, Setting
+from envcheck.records.facts import Facts, Model
+from envcheck.records.run import Run, Setting
 from envcheck.versions import parse_version
 
 T = TypeVar("T", bool, int, float, str)

@@ -1,10 +1,10 @@
 """What to do about an overflow, in one sentence."""
 
-from envcheck.facts import Facts
-from envcheck.footprint import Memory
+from envcheck.catalog.spelling import joined
 from envcheck.memory.constants import GIB
-from envcheck.memory.forecast import advised, family, forecast
-from envcheck.memory.spelling import joined
+from envcheck.memory.estimate import advised, estimate_memory, family
+from envcheck.records.facts import Facts
+from envcheck.records.memory import Memory
 
 # An overflow that the model did not foresee: aim this far under its estimate for that phase.
 _UNFORESEEN = 0.8
@@ -55,7 +55,7 @@ def remedy(memory: Memory) -> str:
 
 def advice(facts: Facts, phase: str | None) -> str:
     """For a run that did run out of memory, in `phase` if that is known."""
-    found = forecast(facts)
+    found = estimate_memory(facts)
     memory = found.memory
     if memory.verdict == "oom":
         return remedy(advised(found, facts.run))

@@ -3,7 +3,7 @@
 from dataclasses import astuple, dataclass
 from functools import cached_property
 
-from envcheck.facts import Model
+from envcheck.records.facts import Model
 
 ATTENTION = ("q_proj", "k_proj", "v_proj", "o_proj")
 MLP = ("gate_proj", "up_proj", "down_proj")

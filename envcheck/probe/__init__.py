@@ -5,12 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from envcheck.facts import Facts, Site
 from envcheck.probe import interpreter
 from envcheck.probe.binaries import with_binaries
 from envcheck.probe.distributions import Distribution, main_installer, read_distributions
 from envcheck.probe.gpus import read_gpus
 from envcheck.probe.host import read_host
+from envcheck.records.facts import Facts, Site
 from envcheck.variables import bears_on_training, is_private
 
 

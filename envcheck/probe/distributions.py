@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from envcheck.facts import Copy, Origin, Package
+from envcheck.records.facts import Copy, Origin, Package
 from envcheck.versions import canonical
 
 # pip renames a folder to "~..." while it uninstalls, and leaves it if it is interrupted.

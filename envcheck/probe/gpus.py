@@ -11,8 +11,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from envcheck.facts import Gpu, Machine, Vendor
 from envcheck.probe import child
+from envcheck.records.facts import Gpu, Machine, Vendor
 from envcheck.versions import parse_version
 
 Device = Mapping[str, Any]

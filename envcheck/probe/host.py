@@ -6,8 +6,8 @@ import re
 import shutil
 from pathlib import Path
 
-from envcheck.facts import Machine
 from envcheck.probe import child
+from envcheck.records.facts import Machine
 
 _MIB = 2**20
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from envcheck.catalog.models import from_config, from_name
 from envcheck.errors import InputError
-from envcheck.facts import Facts, Model
-from envcheck.run import GAP, Setting
+from envcheck.records.facts import Facts, Model
+from envcheck.records.run import GAP, Setting
 from envcheck.text import read_text
 
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)

@@ -61,7 +61,7 @@ def _python_with_ray(python: Path) -> str:
 def _sources() -> Iterator[tuple[str, bytes]]:
     """The probe and what it imports, all plain Python."""
     ours = Path(__file__).parents[1]
-    wanted = ("*.py", "probe/*.py", "interfaces/*.py", "dumps/snapshot.py")
+    wanted = ("*.py", "records/*.py", "probe/*.py", "interfaces/*.py", "dumps/snapshot.py")
     for path in (path for pattern in wanted for path in ours.glob(pattern)):
         if path != ours / "__init__.py":
             yield path.relative_to(ours.parent).as_posix(), path.read_bytes()

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any
 
 from envcheck import cache
 from envcheck.catalog import names
-from envcheck.facts import Site
 from envcheck.interfaces import python
 from envcheck.interfaces.files import Folder
 from envcheck.interfaces.python.record import OPAQUE, Definition, Source, Step
 from envcheck.interfaces.python.scope import FOLLOWED
 from envcheck.probe.editable import editable_roots
+from envcheck.records.facts import Site
 from envcheck.versions import canonical
 
 if TYPE_CHECKING:

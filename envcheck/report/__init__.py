@@ -1,6 +1,6 @@
 """A report, in the form that the reader asks for."""
 
-from envcheck.findings import Report
+from envcheck.records.findings import Report
 from envcheck.report.as_github import render_github
 from envcheck.report.as_json import render_json
 from envcheck.report.as_markdown import render_markdown

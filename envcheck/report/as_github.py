@@ -2,7 +2,7 @@
 
 import hashlib
 
-from envcheck.findings import Finding, Report
+from envcheck.records.findings import Finding, Report
 from envcheck.report.as_text import parts, summary
 from envcheck.report.layout import TextStyle, printable
 

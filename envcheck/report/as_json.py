@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from envcheck.findings import Finding, Report
+from envcheck.records.findings import Finding, Report
 
 SCHEMA = 1
 

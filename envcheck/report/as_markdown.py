@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from envcheck.findings import Finding, Report
+from envcheck.records.findings import Finding, Report
 from envcheck.report.as_text import parts, summary
 from envcheck.report.layout import TextStyle, printable
 

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from envcheck.findings import SEVERITIES, Change, Finding, Report, Stage, Unchecked
+from envcheck.records.findings import SEVERITIES, Change, Finding, Report, Stage, Unchecked
 from envcheck.report.layout import INDENT, TextStyle, headed, printable, wrapped
 from envcheck.report.lock import lock_lines
 from envcheck.report.memory import memory_lines

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from envcheck.locked import Locked, Repair
+from envcheck.records.lock import Locked, Repair
 from envcheck.report.layout import INDENT, TextStyle, headed, printable, wrapped
 
 

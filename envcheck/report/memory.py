@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Iterator
 
-from envcheck.footprint import PARTS, Memory, Phase
+from envcheck.records.memory import PARTS, Memory, Phase
 
 _MARKS = dict(zip(PARTS, "WGORCALK.", strict=True))
 _INDENT = " " * 9

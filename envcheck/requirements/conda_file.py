@@ -7,16 +7,16 @@ import yaml
 
 from envcheck.catalog.labels import labelled_build
 from envcheck.errors import InputError
-from envcheck.plan import Demand, Plan, Step
+from envcheck.records.installs import InstallPlan, InstallStep, RequirementLine
+from envcheck.records.run import Location
 from envcheck.requirements.pip_file import PipLines
-from envcheck.run import Location
 from envcheck.versions import canonical, parse_version
 
 # channel::name=version=build; a range leaves the version unknown.
 _MATCH_SPEC = re.compile(r"(?:\S+::)?([\w.-]+)\s*(?:(==?|\s)\s*(\d[\w.]*?)(\.?\*)?(?:[=\s](\S+))?|.*)")
 
 
-def read_environment(text: str, path: Path) -> list[Plan]:
+def read_environment(text: str, path: Path) -> list[InstallPlan]:
     try:
         # Nodes keep their lines, and an alias stays one node however often it is used.
         root = yaml.compose(text.expandtabs(2), Loader=yaml.SafeLoader)
@@ -30,23 +30,25 @@ def read_environment(text: str, path: Path) -> list[Plan]:
     conda, pip = [], PipLines()
     for entry in dict.fromkeys(entries):
         if isinstance(entry, yaml.ScalarNode) and (spec := _MATCH_SPEC.fullmatch(entry.value.strip())):
-            conda.append(_conda_demand(spec, _location(entry, path)))
+            conda.append(_conda_requirement(spec, _location(entry, path)))
         for line in _listed(entry, "pip"):
             if isinstance(line, yaml.ScalarNode):
                 pip.add(line.value.replace("-r file:", "-r "), _location(line, path))
     asked = next((re.search(r"n\s*=*\s*(3\.\d+)", one.text) for one in conda if one.name == "python"), None)
-    steps = (Step(tuple(conda), resolves=False), pip.step)
-    return [Plan(steps, python=asked and asked[1], unread=tuple(pip.unread))]
+    steps = (InstallStep(tuple(conda), resolves=False), pip.step)
+    return [InstallPlan(steps, python=asked and asked[1], unread=tuple(pip.unread))]
 
 
-def _conda_demand(spec: re.Match[str], location: Location) -> Demand:
+def _conda_requirement(spec: re.Match[str], location: Location) -> RequirementLine:
     name, operator, version, star, build = spec.groups()
     name = "torch" if canonical(name) == "pytorch" else canonical(name)
     # To conda, =2.5 is any 2.5.x.
     exact = parse_version(version) and not star and (operator == "==" or build or version.count(".") >= 2)
     cuda = labelled_build(build or "").cuda if name == "torch" else None
     label = f"+cu{cuda.replace('.', '')}" if cuda else ""
-    return Demand(location, spec[0][:120], name, f"=={version}{label}" if exact else "", source="conda")
+    return RequirementLine(
+        location, spec[0][:120], name, f"=={version}{label}" if exact else "", source="conda"
+    )
 
 
 def _listed(node: yaml.Node | None, key: str) -> list[yaml.Node]:

@@ -8,22 +8,22 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from envcheck.plan import Plan
+from envcheck.records.installs import InstallPlan
+from envcheck.records.run import Location
 from envcheck.requirements.images import image_plan
 from envcheck.requirements.pip_commands import Lines, Shell, expand, joined_lines
-from envcheck.run import Location
 
 MAX_STAGES = 200
 
 
 @dataclass
 class _Stage:
-    base: Plan
+    base: InstallPlan
     shell: Shell
     extended: bool = False
 
 
-def read_dockerfile(text: str, path: Path) -> list[Plan]:
+def read_dockerfile(text: str, path: Path) -> list[InstallPlan]:
     """A plan for each stage that no other stage starts from."""
     arguments: dict[str, str] = {}
     stages: list[_Stage] = []
@@ -57,7 +57,7 @@ def read_dockerfile(text: str, path: Path) -> list[Plan]:
         for one in stages
         if not one.extended
     ]
-    return plans[::-1] or [Plan(())]
+    return plans[::-1] or [InstallPlan(())]
 
 
 def _commands(lines: Lines, rest: str, following: Iterator[Lines]) -> Iterator[Lines]:

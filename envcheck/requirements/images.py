@@ -2,8 +2,8 @@
 
 import re
 
-from envcheck.plan import Demand, Image, Plan, Step
-from envcheck.run import Location
+from envcheck.records.installs import BaseImage, InstallPlan, InstallStep, RequirementLine
+from envcheck.records.run import Location
 
 _GLIBCS = {
     "2.17": "centos7",
@@ -18,7 +18,7 @@ _GLIBCS = {
 }
 
 
-def image_plan(reference: str, location: Location) -> Plan:
+def image_plan(reference: str, location: Location) -> InstallPlan:
     """Of an image that is not named here, nothing is known."""
     name = reference.partition("@")[0]
     repository, _, tag = name.rpartition(":") if ":" in name.rpartition("/")[2] else (name, "", "")
@@ -38,6 +38,8 @@ def image_plan(reference: str, location: Location) -> Plan:
         python, nvcc = found and found[0], False
     else:
         held["torch"] = ""  # it may bring a build of its own, which pip keeps if it fits
-    demands = (Demand(location, name, package, pin, source="image") for package, pin in held.items())
-    image = Image(name, location, cuda, nvcc, glibc)
-    return Plan((Step(tuple(demands), resolves=False),), python=python, image=image)
+    requirements = (
+        RequirementLine(location, name, package, pin, source="image") for package, pin in held.items()
+    )
+    image = BaseImage(name, location, cuda, nvcc, glibc)
+    return InstallPlan((InstallStep(tuple(requirements), resolves=False),), python=python, image=image)

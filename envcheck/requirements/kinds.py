@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from envcheck.errors import InputError
-from envcheck.plan import Plan
+from envcheck.records.installs import InstallPlan
 from envcheck.text import read_text
 
 MAX_PLANS = 100
@@ -19,7 +19,7 @@ def names_a_file(word: str) -> bool:
     return os.path.isfile(word)  # noqa: PTH113 - Path's version raises on a long name
 
 
-def read_plans(path: Path) -> list[Plan]:
+def read_plans(path: Path) -> list[InstallPlan]:
     """One for each way to install it: a project alone, then with each extra; each final Docker stage."""
     plans = _read(read_text(path), path)
     if len(plans) > MAX_PLANS:
@@ -27,7 +27,7 @@ def read_plans(path: Path) -> list[Plan]:
     return plans
 
 
-def _read(text: str, path: Path) -> list[Plan]:
+def _read(text: str, path: Path) -> list[InstallPlan]:
     def has(pattern: str) -> bool:
         return re.search(rf"^[ \t]*(?:{pattern})", text, re.MULTILINE | re.IGNORECASE) is not None
 

@@ -7,47 +7,52 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from envcheck.plan import Demand, Plan, Step
+from envcheck.records.installs import InstallPlan, InstallStep, RequirementLine
+from envcheck.records.run import Location
 from envcheck.requirements.shapes import strings, table, tables
 from envcheck.requirements.spec import read_spec
-from envcheck.run import Location
 from envcheck.toml import parse_toml
 
 Entry = Mapping[str, Any]
 
 
-def read_lock_file(text: str, path: Path) -> list[Plan]:
+def read_lock_file(text: str, path: Path) -> list[InstallPlan]:
     document = parse_toml(text, path)
     key = "packages" if "packages" in document else "package"
     entries = tables(document, path, key)
     headers = [number for number, line in enumerate(text.split("\n"), 1) if line.strip() == f"[[{key}]]"]
     lines: Sequence[int | None] = headers if len(headers) == len(entries) else [None] * len(entries)
-    demands = [
-        _demand(entry, Location(str(path), line), path) for entry, line in zip(entries, lines, strict=True)
+    requirements = [
+        _requirement(entry, Location(str(path), line), path)
+        for entry, line in zip(entries, lines, strict=True)
     ]
     roots = [at for at, entry in enumerate(entries) if "." in table(entry, path, "source").values()]
     choices = [(root, extra) for root in roots for extra in (None, *_extras(entries[root], path))]
-    installed = [list(_reached(entries, demands, root, extra, path)) for root, extra in choices] or [demands]
+    installed = [list(_reached(entries, requirements, root, extra, path)) for root, extra in choices] or [
+        requirements
+    ]
     requires_python = next(iter(strings(document, path, "requires-python")), None)
     return [
-        Plan((Step(tuple(some), resolves=False, isolated=False),), requires_python=requires_python)
+        InstallPlan(
+            (InstallStep(tuple(some), resolves=False, isolated=False),), requires_python=requires_python
+        )
         for some in installed
     ]
 
 
-def _demand(entry: Entry, location: Location, path: Path) -> Demand:
+def _requirement(entry: Entry, location: Location, path: Path) -> RequirementLine:
     places = [*table(entry, path, "source").values(), *table(entry, path, "archive").values()]
     wheel = next((one for one in places if isinstance(one, str) and re.search(r"\.whl(#|$)", one)), None)
-    demand = read_spec(wheel or f"{entry['name']}=={entry.get('version', 0)}", location)
+    requirement = read_spec(wheel or f"{entry['name']}=={entry.get('version', 0)}", location)
     elsewhere = table(entry, path, "source").keys() - {"registry"} or entry.keys() & {
         "vcs",
         "directory",
         "archive",
     }
     if elsewhere and not wheel:
-        demand = replace(demand, text=entry["name"], specifier="", url=".", source="tree")
+        requirement = replace(requirement, text=entry["name"], specifier="", url=".", source="tree")
     markers = strings(entry, path, "resolution-markers") or strings(entry, path, "marker")
-    return replace(demand, marker=_either(markers))
+    return replace(requirement, marker=_either(markers))
 
 
 def _extras(entry: Entry, path: Path) -> Entry:
@@ -55,8 +60,12 @@ def _extras(entry: Entry, path: Path) -> Entry:
 
 
 def _reached(
-    entries: Sequence[Entry], demands: Sequence[Demand], root: int, extra: str | None, path: Path
-) -> Iterator[Demand]:
+    entries: Sequence[Entry],
+    requirements: Sequence[RequirementLine],
+    root: int,
+    extra: str | None,
+    path: Path,
+) -> Iterator[RequirementLine]:
     """uv.lock holds every extra's packages, for every platform. Its edges tell which go together."""
     by_name = defaultdict(list)
     for at, entry in enumerate(entries):
@@ -77,9 +86,9 @@ def _reached(
                     seen.update(new)
     for at, edges in markers.items():
         any_edge = None if None in edges else _either([marker for marker in edges if marker])
-        both = " and ".join(f"({marker})" for marker in (demands[at].marker, any_edge) if marker)
+        both = " and ".join(f"({marker})" for marker in (requirements[at].marker, any_edge) if marker)
         if at != root:
-            yield replace(demands[at], marker=both or None)
+            yield replace(requirements[at], marker=both or None)
 
 
 def _either(markers: Sequence[str]) -> str | None:

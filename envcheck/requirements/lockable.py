@@ -8,7 +8,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from envcheck.errors import InputError
-from envcheck.plan import Demand
+from envcheck.records.installs import RequirementLine
 from envcheck.requirements.kinds import read_plans
 from envcheck.requirements.spec import read_spec
 
@@ -37,14 +37,14 @@ def read_requirements(path: Path, into: RequirementList) -> None:
             raise InputError(f"{path}: {plan.requires_python[:80]!r} is not a range of Pythons") from error
     for step in plan.steps:
         into.index_options += step.index_options
-        for demand in step.demands:
-            if demand.source not in ("conda", "image"):
-                add_demand(demand, into)
+        for requirement in step.requirements:
+            if requirement.source not in ("conda", "image"):
+                add_requirement(requirement, into)
 
 
-def add_demand(demand: Demand, into: RequirementList) -> None:
+def add_requirement(requirement: RequirementLine, into: RequirementList) -> None:
     lists = {"requirement": into.requirements, "constraint": into.constraints, "override": into.overrides}
-    lists[demand.role].append(_lockable(demand, str(demand.location)))
+    lists[requirement.role].append(_lockable(requirement, str(requirement.location)))
 
 
 def parse_spec(text: str, where: str) -> Requirement:
@@ -52,22 +52,24 @@ def parse_spec(text: str, where: str) -> Requirement:
     return _lockable(read_spec(text, None), where)
 
 
-def _lockable(demand: Demand, where: str) -> Requirement:
-    if demand.problem:
-        raise InputError(f"{where}: {demand.text[:80]!r} is not a requirement ({demand.problem})")
-    if demand.text.startswith("-e "):
+def _lockable(requirement: RequirementLine, where: str) -> Requirement:
+    if requirement.problem:
+        raise InputError(f"{where}: {requirement.text[:80]!r} is not a requirement ({requirement.problem})")
+    if requirement.text.startswith("-e "):
         raise InputError(
             f"{where}: an editable install has no hash, so it cannot be locked; install it after"
         )
-    if demand.url:
-        url = urlsplit(demand.url)
-        if url.scheme not in ("http", "https") or demand.source != "wheel":
+    if requirement.url:
+        url = urlsplit(requirement.url)
+        if url.scheme not in ("http", "https") or requirement.source != "wheel":
             raise InputError(f"{where}: only a release or a wheel's URL has a hash that a lock can pin")
         if "@" in url.netloc or url.query:
             raise InputError(f"{where}: this URL may hold credentials, which would be written into the lock")
-    extras = f"[{','.join(demand.extras)}]" if demand.extras else ""
-    wanted = f"{demand.name}{extras}" + (f" @ {demand.url}" if demand.url else demand.specifier)
+    extras = f"[{','.join(requirement.extras)}]" if requirement.extras else ""
+    wanted = f"{requirement.name}{extras}" + (
+        f" @ {requirement.url}" if requirement.url else requirement.specifier
+    )
     try:
-        return Requirement(f"{wanted} ; {demand.marker}" if demand.marker else wanted)
+        return Requirement(f"{wanted} ; {requirement.marker}" if requirement.marker else wanted)
     except ValueError as error:
-        raise InputError(f"{where}: {demand.text[:80]!r} is not a requirement") from error
+        raise InputError(f"{where}: {requirement.text[:80]!r} is not a requirement") from error

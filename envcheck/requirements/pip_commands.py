@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
 
-from envcheck.plan import Demand, Plan, Step
+from envcheck.records.installs import InstallPlan, InstallStep, RequirementLine
+from envcheck.records.run import Location
 from envcheck.requirements.pip_file import INCLUDES, INDEX_OPTIONS, PipLines
-from envcheck.run import Location
 from envcheck.versions import canonical
 
 MAX_VALUE = 4096
@@ -63,7 +63,7 @@ class Shell:
     path: Path
     variables: dict[str, str] = field(default_factory=dict)
     copied: dict[str, Path] = field(default_factory=dict)  # by the last part of the name in the image
-    steps: list[Step] = field(default_factory=list)
+    steps: list[InstallStep] = field(default_factory=list)
     unread: list[Location] = field(default_factory=list)
     branches: int = 0  # how many `if`, `case` and loops are open
 
@@ -130,10 +130,12 @@ class Shell:
                 found.add(f"{name} {value}", location)
             else:
                 found.add(value, location)
-                found.demands[-1] = _as_the_shell_reads(found.demands[-1], value, line)
+                found.requirements[-1] = _as_the_shell_reads(found.requirements[-1], value, line)
         self.unread += found.unread
         if verb == "uninstall":
-            self.steps.append(Step((), removes=tuple(one.name for one in found.demands if one.name)))
+            self.steps.append(
+                InstallStep((), removes=tuple(one.name for one in found.requirements if one.name))
+            )
             return
         step = replace(
             found.step,
@@ -155,11 +157,11 @@ class Shell:
             found.unread.append(location)
 
 
-def read_script(text: str, path: Path) -> list[Plan]:
+def read_script(text: str, path: Path) -> list[InstallPlan]:
     shell = Shell(path)
     for lines in joined_lines(text):
         shell.run(lines)
-    return [Plan(tuple(shell.steps), unread=tuple(shell.unread))]
+    return [InstallPlan(tuple(shell.steps), unread=tuple(shell.unread))]
 
 
 def joined_lines(text: str) -> Iterator[Lines]:
@@ -180,16 +182,16 @@ def expand(word: str, variables: Mapping[str, str]) -> str:
     return expanded if len(expanded) <= MAX_VALUE else "$"
 
 
-def _as_the_shell_reads(demand: Demand, word: str, line: str) -> Demand:
+def _as_the_shell_reads(requirement: RequirementLine, word: str, line: str) -> RequirementLine:
     if (
         re.search(r"[<>]", word)
         and f" {word} " in f" {line} "
         and not re.search(r"['\"]", line.partition(word)[0])
     ):
         if "<" in word:
-            return replace(demand, problem="without quotes, the shell takes its < for a redirection")
-        return replace(demand, specifier="", unquoted=True)
-    return demand
+            return replace(requirement, problem="without quotes, the shell takes its < for a redirection")
+        return replace(requirement, specifier="", unquoted=True)
+    return requirement
 
 
 def _is_file(path: Path) -> bool:

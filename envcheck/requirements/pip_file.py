@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from envcheck.errors import InputError
-from envcheck.plan import Demand, Plan, Role, Step
+from envcheck.records.installs import InstallPlan, InstallStep, RequirementLine, Role
+from envcheck.records.run import Location
 from envcheck.requirements.spec import read_spec
-from envcheck.run import Location
 from envcheck.text import read_named_file
 
 MAX_DEPTH = 20
@@ -51,15 +51,15 @@ _IGNORED_OPTIONS = {
 class PipLines:
     """Collects one run of pip from lines of a file, or of a command."""
 
-    demands: list[Demand] = field(default_factory=list)
+    requirements: list[RequirementLine] = field(default_factory=list)
     index_options: list[str] = field(default_factory=list)
     unread: list[Location] = field(default_factory=list)
     _open: list[str] = field(default_factory=list)
     _seen: set[tuple[str, Role]] = field(default_factory=set)
 
     @property
-    def step(self) -> Step:
-        return Step(tuple(self.demands), tuple(self.index_options))
+    def step(self) -> InstallStep:
+        return InstallStep(tuple(self.requirements), tuple(self.index_options))
 
     def include(self, path: Path, role: Role, text: str | None = None) -> None:
         real = os.path.realpath(path)
@@ -78,7 +78,7 @@ class PipLines:
     def add(self, line: str, location: Location, role: Role = "requirement") -> None:
         option = _OPTION.fullmatch(line)
         if option is None:
-            self.demands.append(read_spec(re.sub(r"\s--?[A-Za-z].*", "", line), location, role))
+            self.requirements.append(read_spec(re.sub(r"\s--?[A-Za-z].*", "", line), location, role))
             return
         name, value, folder = option[1], option[2].strip("'\""), Path(location.file).parent
         if name in INCLUDES and "://" in value:
@@ -90,20 +90,22 @@ class PipLines:
             self.index_options.append(f"{INDEX_OPTIONS[name]}={place}")
         elif name in ("-e", "--editable"):
             checkout = read_spec(value if re.search(r"://|@", value) else f"./{value}", location, role)
-            self.demands.append(replace(checkout, text=f"-e {checkout.text.removeprefix('./')}"))
+            self.requirements.append(replace(checkout, text=f"-e {checkout.text.removeprefix('./')}"))
         elif name not in _IGNORED_OPTIONS:
             problem = f"the option {name} is not supported in a requirements file"
-            self.demands.append(Demand(location, name, problem=problem))
+            self.requirements.append(RequirementLine(location, name, problem=problem))
 
 
-def read_pip_file(text: str, path: Path) -> list[Plan]:
+def read_pip_file(text: str, path: Path) -> list[InstallPlan]:
     found = PipLines()
     found.include(path, "requirement", text)
-    if found.demands and not any(one.specifier or one.url or not one.problem for one in found.demands):
-        first = found.demands[0]
+    if found.requirements and not any(
+        one.specifier or one.url or not one.problem for one in found.requirements
+    ):
+        first = found.requirements[0]
         if not re.search(r"[=<>]", first.text):
             raise InputError(f"{first.location}: {first.text!r} is not a requirement ({first.problem})")
-    return [Plan((found.step,), unread=tuple(found.unread))]
+    return [InstallPlan((found.step,), unread=tuple(found.unread))]
 
 
 def _lines(text: str) -> Iterator[tuple[int, str]]:

@@ -7,17 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from envcheck.errors import InputError
-from envcheck.plan import Demand, Plan, Role, Step
+from envcheck.records.installs import InstallPlan, InstallStep, RequirementLine, Role
+from envcheck.records.run import Location
 from envcheck.requirements.pip_file import PipLines
 from envcheck.requirements.shapes import items, strings, table
 from envcheck.requirements.spec import located, read_spec
-from envcheck.run import Location
 from envcheck.text import read_named_file
 from envcheck.toml import parse_toml
 from envcheck.versions import canonical
 
 
-def read_pyproject(text: str, path: Path) -> list[Plan]:
+def read_pyproject(text: str, path: Path) -> list[InstallPlan]:
     document = parse_toml(text, path)
     project, uv = table(document, path, "project"), table(document, path, "tool", "uv")
     poetry = table(document, path, "tool", "poetry", "dependencies")
@@ -28,9 +28,11 @@ def read_pyproject(text: str, path: Path) -> list[Plan]:
 
             return read_setup(read_named_file(setup), setup)
         if "dependencies" in strings(project, path, "dynamic"):
-            return [Plan((), unread=(located(text, "dependencies", str(path)),))]
+            return [InstallPlan((), unread=(located(text, "dependencies", str(path)),))]
 
-    def demands(parent: Mapping[str, Any], key: str, role: Role = "requirement") -> list[Demand]:
+    def requirements(
+        parent: Mapping[str, Any], key: str, role: Role = "requirement"
+    ) -> list[RequirementLine]:
         specs = (spec for spec in items(parent, path, key) if isinstance(spec, str))
         return [_sourced(read_spec(spec, located(text, spec, str(path)), role), uv, path) for spec in specs]
 
@@ -38,49 +40,51 @@ def read_pyproject(text: str, path: Path) -> list[Plan]:
     for name in strings(dynamic, path, "file"):
         listed.include(path.parent / name, "requirement")
     base = [
-        *demands(project, "dependencies"),
-        *listed.demands,
+        *requirements(project, "dependencies"),
+        *listed.requirements,
         *_poetry(poetry, text, path),
-        *demands(uv, "constraint-dependencies", "constraint"),
-        *demands(uv, "override-dependencies", "override"),
+        *requirements(uv, "constraint-dependencies", "constraint"),
+        *requirements(uv, "override-dependencies", "override"),
     ]
     extras, groups = table(project, path, "optional-dependencies"), table(document, path, "dependency-groups")
-    by_extra = {canonical(name): demands(extras, name) for name in extras}
+    by_extra = {canonical(name): requirements(extras, name) for name in extras}
     own_name = canonical(str(project.get("name", "")))
     options = (*listed.index_options, *_indexes(uv, path))
     isolated = not (
         uv.keys() & {"no-build-isolation", "no-build-isolation-package", "extra-build-dependencies"}
     )
     return [
-        Plan(
-            (Step(tuple(_expanded([*base, *more], own_name, by_extra)), options, isolated=isolated),),
+        InstallPlan(
+            (InstallStep(tuple(_expanded([*base, *more], own_name, by_extra)), options, isolated=isolated),),
             requires_python=next(iter(strings(project, path, "requires-python")), None),
         )
-        for more in ([], *by_extra.values(), *(demands(groups, name) for name in groups))
+        for more in ([], *by_extra.values(), *(requirements(groups, name) for name in groups))
     ]
 
 
-def _expanded(demands: list[Demand], own_name: str, extras: Mapping[str, list[Demand]]) -> Iterator[Demand]:
+def _expanded(
+    requirements: list[RequirementLine], own_name: str, extras: Mapping[str, list[RequirementLine]]
+) -> Iterator[RequirementLine]:
     """`project[a,b]` in a project's own extra stands for those extras."""
     waiting = dict(extras)
-    for demand in demands:  # which grows
-        if demand.name == own_name:
-            demands += (more for extra in demand.extras for more in waiting.pop(extra, ()))
+    for requirement in requirements:  # which grows
+        if requirement.name == own_name:
+            requirements += (more for extra in requirement.extras for more in waiting.pop(extra, ()))
         else:
-            yield demand
+            yield requirement
 
 
-def _sourced(demand: Demand, uv: Mapping[str, Any], path: Path) -> Demand:
+def _sourced(requirement: RequirementLine, uv: Mapping[str, Any], path: Path) -> RequirementLine:
     sources = {canonical(name): source for name, source in table(uv, path, "sources").items()}
-    source = sources.get(demand.name or "")
-    if source is None or demand.problem or (isinstance(source, dict) and set(source) == {"index"}):
-        return demand
+    source = sources.get(requirement.name or "")
+    if source is None or requirement.problem or (isinstance(source, dict) and set(source) == {"index"}):
+        return requirement
     place = source.get("url") or source.get("path") if isinstance(source, dict) else None
     if isinstance(place, str) and place.endswith(".whl"):
-        return replace(read_spec(place, demand.location, demand.role), marker=demand.marker)
+        return replace(read_spec(place, requirement.location, requirement.role), marker=requirement.marker)
     if isinstance(source, list) and all(isinstance(one, dict) and "index" in one for one in source):
-        return demand
-    return replace(demand, specifier="", url=".", source="tree")
+        return requirement
+    return replace(requirement, specifier="", url=".", source="tree")
 
 
 def _indexes(uv: Mapping[str, Any], path: Path) -> Iterator[str]:
@@ -91,7 +95,7 @@ def _indexes(uv: Mapping[str, Any], path: Path) -> Iterator[str]:
             yield f"--{'index' if index.get('default') else 'extra-index'}-url={index['url']}"
 
 
-def _poetry(dependencies: Mapping[str, Any], text: str, path: Path) -> Iterator[Demand]:
+def _poetry(dependencies: Mapping[str, Any], text: str, path: Path) -> Iterator[RequirementLine]:
     for name, entry in dependencies.items():
         line = re.search(rf"^[ \t]*\"?{re.escape(name)}\"?[ \t]*=", text, re.MULTILINE)
         location = Location(str(path), line and text.count("\n", 0, line.start()) + 1)
@@ -103,7 +107,7 @@ def _poetry(dependencies: Mapping[str, Any], text: str, path: Path) -> Iterator[
         plain = isinstance(fields, dict) and not fields.keys() - {"version", "extras", "optional"}
         version = str(fields.get("version")) if isinstance(fields, dict) and plain else "|"
         if "|" in version:
-            yield Demand(location, name, canonical(name), url=".", source="tree")
+            yield RequirementLine(location, name, canonical(name), url=".", source="tree")
         else:
             yield read_spec(name + ",".join(map(_poetry_range, version.split(","))), location)
 

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from envcheck.errors import InputError
-from envcheck.plan import Demand, Plan
+from envcheck.records.installs import InstallPlan, RequirementLine
+from envcheck.records.run import Location
 from envcheck.requirements.pip_file import PipLines
 from envcheck.requirements.spec import read_spec
-from envcheck.run import Location
 
 
-def read_setup(text: str, path: Path) -> list[Plan]:
+def read_setup(text: str, path: Path) -> list[InstallPlan]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -37,7 +37,7 @@ class _Setup:
         specs = (self._spec(one) for found in lists for one in found.elts if isinstance(one, ast.Constant))
         self.pins = {spec.name: spec for spec in reversed(list(specs)) if not spec.problem}
 
-    def plans(self) -> list[Plan]:
+    def plans(self) -> list[InstallPlan]:
         calls = (node for node in ast.walk(self.module) if isinstance(node, ast.Call))
         call = next((one for one in calls if ast.unparse(one.func).rpartition(".")[2] == "setup"), None)
         if call is None:
@@ -51,7 +51,9 @@ class _Setup:
             for node in (*base, *more):
                 self._collect(node, found, set())
             requires_python = str(python.value) if isinstance(python, ast.Constant) else None
-            plans.append(Plan((found.step,), requires_python=requires_python, unread=tuple(found.unread)))
+            plans.append(
+                InstallPlan((found.step,), requires_python=requires_python, unread=tuple(found.unread))
+            )
         return plans
 
     def _note(self, statement: ast.stmt) -> None:
@@ -75,7 +77,7 @@ class _Setup:
         parts: list[ast.expr] = []
         match node:
             case ast.Constant(str()):
-                found.demands.append(self._spec(node))
+                found.requirements.append(self._spec(node))
             case ast.List(elements) | ast.Tuple(elements):
                 parts = elements
             case ast.BinOp(left, ast.Add(), right):
@@ -100,13 +102,13 @@ class _Setup:
         pins = [self.pins.get(read_spec(word, None).name) for word in words]
         files = {word for word in words or _strings(*bodies, *behind) if word.endswith(".txt")}
         if pins and all(pins) and isinstance(node, ast.Call | ast.Subscript):
-            found.demands += filter(None, pins)
+            found.requirements += filter(None, pins)
         elif len(files) == 1 and (file := self.path.parent / files.pop()).is_file():
             found.include(file, "requirement")
         else:
             found.unread.append(Location(str(self.path), node.lineno))
 
-    def _spec(self, node: ast.Constant) -> Demand:
+    def _spec(self, node: ast.Constant) -> RequirementLine:
         return read_spec(str(node.value), Location(str(self.path), node.lineno))
 
 

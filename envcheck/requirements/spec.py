@@ -6,8 +6,8 @@ from urllib.parse import unquote, urlsplit
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from envcheck.plan import Demand, Role
-from envcheck.run import Location
+from envcheck.records.installs import RequirementLine, Role
+from envcheck.records.run import Location
 from envcheck.versions import canonical, parse_version
 
 MAX_LENGTH = 4096
@@ -15,43 +15,45 @@ MAX_LENGTH = 4096
 _BARE_PLACE = re.compile(r"[\w+]+://|git@|[./~]|[\w.+-]+(/|\.(whl|zip|tar\.gz)$)")
 
 
-def read_spec(text: str, location: Location | None, role: Role = "requirement") -> Demand:
+def read_spec(text: str, location: Location | None, role: Role = "requirement") -> RequirementLine:
     """What an installer would refuse comes back with a `problem`."""
     text = text.strip()
-    demand = Demand(location, re.sub(r"://\S*", "://...", text)[:120], role=role)
+    requirement = RequirementLine(location, re.sub(r"://\S*", "://...", text)[:120], role=role)
     if len(text) > MAX_LENGTH:
-        return replace(demand, problem=f"it is longer than {MAX_LENGTH} characters")
+        return replace(requirement, problem=f"it is longer than {MAX_LENGTH} characters")
     try:
         if _BARE_PLACE.match(text):
             place, *marker = re.split(r"\s+;|;\s+", text, maxsplit=1)
             markers = Requirement(f"x;{marker[0]}").marker if marker else None
-            return _at(replace(demand, marker=str(markers) if markers else None), place.strip())
-        requirement = Requirement(text)
-        demand = replace(
-            demand,
-            name=canonical(requirement.name),
-            specifier=str(requirement.specifier),
-            extras=tuple(sorted(map(canonical, requirement.extras))),
-            marker=str(requirement.marker) if requirement.marker else None,
+            return _at(replace(requirement, marker=str(markers) if markers else None), place.strip())
+        parsed = Requirement(text)
+        requirement = replace(
+            requirement,
+            name=canonical(parsed.name),
+            specifier=str(parsed.specifier),
+            extras=tuple(sorted(map(canonical, parsed.extras))),
+            marker=str(parsed.marker) if parsed.marker else None,
         )
-        return _at(demand, requirement.url) if requirement.url else demand
+        return _at(requirement, parsed.url) if parsed.url else requirement
     except (ValueError, RecursionError) as error:
         name = re.match(r"[A-Za-z0-9][\w.-]*", text)
         problem = str(error).splitlines()[0] if isinstance(error, InvalidRequirement) else "it is malformed"
-        return replace(demand, name=name and canonical(name[0]), problem=problem)
+        return replace(requirement, name=name and canonical(name[0]), problem=problem)
 
 
-def _at(demand: Demand, place: str) -> Demand:
+def _at(requirement: RequirementLine, place: str) -> RequirementLine:
     url = urlsplit(place)
     file = unquote(url.path).rstrip("/").rpartition("/")[2]
     parts = file.split("-")
     if file.endswith(".whl") and len(parts) >= 5 and parse_version(parts[1]):
-        name = demand.name or canonical(parts[0])
-        return replace(demand, name=name, text=file, url=place, source="wheel")
+        name = requirement.name or canonical(parts[0])
+        return replace(requirement, name=name, text=file, url=place, source="wheel")
     egg = re.search(r"egg=([\w.-]+)", url.fragment)
     repository = re.search(r"([\w.-]+?)(\.git)?(@.*)?$", url.path) if "git" in url.scheme else None
     named = egg or repository
-    return replace(demand, name=demand.name or (named and canonical(named[1])), url=place, source="tree")
+    return replace(
+        requirement, name=requirement.name or (named and canonical(named[1])), url=place, source="tree"
+    )
 
 
 def located(text: str, needle: str, file: str) -> Location:

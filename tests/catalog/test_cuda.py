@@ -1,7 +1,7 @@
 import pytest
 
 from envcheck.catalog.cuda import driver_runs, matching_driver, minimum_driver, newest_cuda, runs_on
-from envcheck.facts import Build, Machine
+from envcheck.records.facts import Build, Machine
 
 
 def test_a_cuda_has_a_minimum_driver_and_a_matching_one():

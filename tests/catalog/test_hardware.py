@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from envcheck.catalog.hardware import find_model, generation, identify, parse_gpus
 from envcheck.catalog.tables import table
 from envcheck.errors import InputError
-from envcheck.facts import Gpu
+from envcheck.records.facts import Gpu
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import pytest
 
 from envcheck.catalog.labels import labelled_build
-from envcheck.facts import Build
+from envcheck.records.facts import Build
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ import pytest
 
 from envcheck.catalog.options import option
 from envcheck.catalog.vocabulary import possible_releases, vocabulary
-from envcheck.facts import Facts, Package, Site
-from envcheck.run import Run, Setting
+from envcheck.records.facts import Facts, Package, Site
+from envcheck.records.run import Run, Setting
 
 ROLLOUT = "actor_rollout_ref.rollout"
 

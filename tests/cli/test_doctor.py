@@ -101,7 +101,7 @@ def test_the_api_gives_the_same_report_and_raises_value_error(tmp_path):
 
 
 def test_the_commands_are_not_shadowed_by_the_subpackages_of_their_names():
-    code = "import envcheck.lock.prove; assert callable(envcheck.lock) and callable(envcheck.verify)"
+    code = "import envcheck.locking.install; assert callable(envcheck.lock) and callable(envcheck.verify)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
     assert all(map(inspect.isfunction, (api.doctor, api.lock, api.snapshot, api.verify)))
 

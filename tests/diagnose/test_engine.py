@@ -4,8 +4,8 @@ from envcheck.catalog.rules import Remedy, Rule, bundled_rules
 from envcheck.diagnose import diagnose
 from envcheck.diagnose.conditions import evaluate
 from envcheck.diagnose.wording import command
-from envcheck.facts import Facts, Gpu, Machine, Package, Site
-from envcheck.run import Location, Run, Setting
+from envcheck.records.facts import Facts, Gpu, Machine, Package, Site
+from envcheck.records.run import Location, Run, Setting
 
 
 def stack(pins, **facts):

@@ -14,7 +14,7 @@ from envcheck.diagnose import diagnose
 from envcheck.diagnose.judge import check_named
 from envcheck.diagnose.own_rules import problems
 from envcheck.dumps import read_listing
-from envcheck.facts import Facts, Package
+from envcheck.records.facts import Facts, Package
 from envcheck.versions import canonical
 
 RULES = bundled_rules()

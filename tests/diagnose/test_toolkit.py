@@ -4,8 +4,8 @@ from envcheck.catalog.rules import bundled_rules
 from envcheck.diagnose import diagnose
 from envcheck.diagnose.checks import toolkit
 from envcheck.diagnose.outcome import Fault, Unknown
-from envcheck.facts import Facts, Gpu, Machine, Package
-from envcheck.run import Run, Setting
+from envcheck.records.facts import Facts, Gpu, Machine, Package
+from envcheck.records.run import Run, Setting
 
 LISTED = Facts({"deepspeed": Package("deepspeed", "0.16.8")}, machine=Machine(vendor="nvidia"))
 PROBED = replace(LISTED, variables_whole=True)

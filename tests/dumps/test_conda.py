@@ -1,5 +1,5 @@
 from envcheck.dumps import read_listing
-from envcheck.facts import Build, Package
+from envcheck.records.facts import Build, Package
 
 CONDA_TORCH = Package("torch", "2.4.1", origin="conda", build=Build("cuda", "11.8"))
 

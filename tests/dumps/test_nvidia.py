@@ -1,7 +1,7 @@
 import pytest
 
 from envcheck.dumps import read_listing
-from envcheck.facts import Gpu, Machine
+from envcheck.records.facts import Gpu, Machine
 
 TABLE = """\
 +-----------------------------------------------------------------------------+

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from envcheck.dumps import read_listing
-from envcheck.facts import Package
+from envcheck.records.facts import Package
 from envcheck.versions import canonical
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from envcheck.dumps import read_listing
-from envcheck.facts import Build, Gpu, Machine
+from envcheck.records.facts import Build, Gpu, Machine
 
 A100 = Gpu("NVIDIA A100-SXM4-80GB", 81920, "8.0")
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from envcheck.dumps.snapshot import find_snapshot, write_snapshot
 from envcheck.errors import InputError
-from envcheck.facts import Build, Facts, Gpu, Machine, Package
+from envcheck.records.facts import Build, Facts, Gpu, Machine, Package
 
 FACTS = Facts(
     packages={

@@ -1,5 +1,5 @@
 from envcheck.dumps import read_listing
-from envcheck.facts import Gpu
+from envcheck.records.facts import Gpu
 
 
 def test_the_banners_cuda_is_the_capability_and_its_toolkit_is_torchs_build():

@@ -1,5 +1,5 @@
 from envcheck.dumps import read_listing
-from envcheck.facts import Build
+from envcheck.records.facts import Build
 
 # torch, transformers and all that they need, as pip spells them; of NVIDIA's libraries, one stands for all.
 PINS = """

@@ -3,8 +3,8 @@ from textwrap import dedent
 
 import pytest
 
-from envcheck.facts import Facts, Gpu, Machine, Package, Site
 from envcheck.launch import read_run
+from envcheck.records.facts import Facts, Gpu, Machine, Package, Site
 
 PACKAGES = "trl==0.19.1 transformers==4.53.0 accelerate==1.8.1 verl==0.5.0"
 

@@ -131,8 +131,8 @@ def test_a_config_that_the_script_writes_outranks_a_stale_one(read):
 def test_python_alone_loads_neither_yaml_nor_tree_sitter(write):
     write({"train.py": KINDS["python"]})
     code = """
-import sys, pathlib, envcheck.facts, envcheck.launch
-envcheck.launch.read_run([pathlib.Path("train.py")], envcheck.facts.Facts())
+import sys, pathlib, envcheck.records.facts, envcheck.launch
+envcheck.launch.read_run([pathlib.Path("train.py")], envcheck.records.facts.Facts())
 print({"yaml", "tree_sitter"} & set(sys.modules))"""
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
@@ -199,4 +199,4 @@ def test_python_that_a_script_writes_keeps_its_ellipsis(read):
 
 def test_the_no_break_spaces_of_a_web_page_are_spaces(read):
     run = read("python -m verl.trainer.main_ppo \\\n\xa0 \xa0actor_rollout_ref.rollout.n=3")
-    assert (run.get("generations").value, run.slips) == (3, ())
+    assert (run.get("generations").value, run.mistakes) == (3, ())

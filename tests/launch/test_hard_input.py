@@ -6,11 +6,11 @@ from envcheck.catalog.rules import bundled_rules
 from envcheck.commands.doctor import with_run
 from envcheck.diagnose import diagnose
 from envcheck.errors import InputError
-from envcheck.facts import Facts, Package
+from envcheck.records.facts import Facts, Package
 
 PINS = {"trl": "0.23.1", "transformers": "4.56.2", "verl": "0.7.0", "openrlhf": "0.8.10", "ms-swift": "3.8.2"}
 FACTS = Facts({name: Package(name, version) for name, version in PINS.items()})
-RULES = [rule for rule in bundled_rules() if (rule.check or "").startswith(("settings.", "shell."))]
+RULES = [rule for rule in bundled_rules() if (rule.check or "").startswith(("run.", "shell."))]
 TOKEN = "hf_" + "aB3" * 11
 COMMANDS = {
     "trl grpo --use_vllm --vllm_mode colocate --{} {}": "num_generations per_device_train_batch_size"

@@ -31,9 +31,9 @@ def test_a_config_that_is_out_of_sight_leaves_no_default_known(arguments, read):
 
 
 @pytest.mark.parametrize("left_out", ["...", "<MORE OPTIONS>"])
-def test_what_a_bug_report_leaves_out_is_unknown_and_no_slip(left_out, read):
+def test_what_a_bug_report_leaves_out_is_unknown_and_no_mistake(left_out, read):
     run = read(
         f"{VERL} actor_rollout_ref.model.path=<YOUR_MODEL> {left_out} \\\n  actor_rollout_ref.rollout.n=2"
     )
     assert (run.get("model"), run.get("generations").value) == (None, 2)
-    assert (run.options_whole, run.slips) == (False, ())
+    assert (run.options_whole, run.mistakes) == (False, ())

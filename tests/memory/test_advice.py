@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from envcheck.commands.doctor import with_run
 from envcheck.commands.inputs import collect, with_target
-from envcheck.facts import Facts, Package
 from envcheck.memory import advice
+from envcheck.records.facts import Facts, Package
 
 HEAVY = "--per_device_train_batch_size 16 --max_completion_length 2048 --gradient_checkpointing false"
 

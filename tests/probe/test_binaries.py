@@ -11,9 +11,9 @@ from uv import find_uv_bin
 
 from envcheck.catalog.rules import bundled_rules
 from envcheck.diagnose import diagnose
-from envcheck.facts import Build, Facts, Gpu, Linkage, Machine, Package, Site
 from envcheck.probe.binaries import read_torch_build, with_binaries
-from envcheck.run import Run, Setting
+from envcheck.records.facts import Build, Facts, Gpu, Linkage, Machine, Package, Site
+from envcheck.records.run import Run, Setting
 from tests.toolchain import build, rpath, runpath
 
 RULES = [rule for rule in bundled_rules() if rule.family == "binary"]

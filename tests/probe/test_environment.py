@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from envcheck.errors import InputError
-from envcheck.facts import Copy
 from envcheck.probe import probe
 from envcheck.probe.distributions import read_distributions
 from envcheck.probe.interpreter import find_python
+from envcheck.records.facts import Copy
 
 
 def test_reads_an_environment_that_has_no_pip(environment):

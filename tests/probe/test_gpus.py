@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from envcheck.facts import Gpu, Machine
 from envcheck.probe import gpus as probe_gpus
 from envcheck.probe.gpus import read_gpus
+from envcheck.records.facts import Gpu, Machine
 
 A100 = Gpu("NVIDIA A100-SXM4-80GB", 81920, "8.0")
 T4 = Gpu("Tesla T4", 15360, "7.5")

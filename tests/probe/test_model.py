@@ -5,9 +5,9 @@ from threading import Thread
 import pytest
 
 from envcheck.errors import InputError
-from envcheck.facts import Facts, Site
 from envcheck.probe.model import find_model
-from envcheck.run import Location, Run, Setting
+from envcheck.records.facts import Facts, Site
+from envcheck.records.run import Location, Run, Setting
 
 CONFIG = json.dumps({"model_type": "llama", "num_attention_heads": 6})
 IN_THE_TABLE = "Qwen/Qwen2.5-7B-Instruct"

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 import envcheck
-from envcheck.findings import Change, Finding, Report, Stage, Unchecked
+from envcheck.records.findings import Change, Finding, Report, Stage, Unchecked
+from envcheck.records.run import Location
 from envcheck.report import FORMS, TextStyle, render
-from envcheck.run import Location
 from tools.schema import SCHEMA_FILE, schema_text
 
 PIECES = [

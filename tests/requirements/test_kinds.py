@@ -40,7 +40,7 @@ def plans(folder, text, encoding="utf-8", **others):
 
 
 def specs(plan):
-    return [f"{one.name}{one.specifier}" for step in plan.steps for one in step.demands]
+    return [f"{one.name}{one.specifier}" for step in plan.steps for one in step.requirements]
 
 
 @pytest.mark.parametrize("kind", SAMPLES)
@@ -52,8 +52,8 @@ def test_each_kind_is_told_from_its_content(tmp_path, kind, end, encoding):
 
 
 @pytest.mark.parametrize(("kind", "line"), [("pyproject", 5), ("poetry", 4), ("conda", 5), ("docker", 6)])
-def test_a_demand_keeps_its_line(tmp_path, kind, line):
-    assert plans(tmp_path, SAMPLES[kind])[0].steps[-1].demands[-1].location.line == line
+def test_a_requirement_keeps_its_line(tmp_path, kind, line):
+    assert plans(tmp_path, SAMPLES[kind])[0].steps[-1].requirements[-1].location.line == line
 
 
 def test_each_extra_is_a_plan_of_its_own(tmp_path):

@@ -16,7 +16,7 @@ from pathlib import Path
 from uv import find_uv_bin
 
 from envcheck.probe.interpreter import find_python
-from envcheck.verify.script.stages import NO_TELEMETRY
+from envcheck.stages.script.sequence import NO_TELEMETRY
 from tools.benchmarks.cost import ENVCHECK, Cost, in_turns, measure, print_table, verdict
 
 _QUIET = {**NO_TELEMETRY, "HF_HUB_OFFLINE": "1"}

@@ -13,12 +13,12 @@ from pathlib import Path
 from typing import Any
 
 from envcheck.catalog.models import from_config
-from envcheck.facts import Facts, Gpu, Machine, Package
 from envcheck.launch import read_run
-from envcheck.memory.forecast import forecast
-from envcheck.memory.plan import total
-from envcheck.memory.trl.plan import TrlPlan
+from envcheck.memory.estimate import estimate_memory
+from envcheck.memory.trl.phases import TrlWorkload
 from envcheck.memory.trl.sharding import state
+from envcheck.memory.workload import total
+from envcheck.records.facts import Facts, Gpu, Machine, Package
 from tools.calibrate.trials import GENERATED, Trial
 
 _SCRIPT = """
@@ -48,8 +48,8 @@ def predicted(reading: Mapping[str, Any]) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         script = Path(folder, "train.py")
         script.write_text(_SCRIPT.format(t=trial, batch=batch, adapters=adapters))
-        plan = forecast(replace(facts, run=read_run([script], facts))).plan
-    assert isinstance(plan, TrlPlan)
+        plan = estimate_memory(replace(facts, run=read_run([script], facts))).workload
+    assert isinstance(plan, TrlWorkload)
     held, phases = state(plan), plan.usage("worst", 0).phases
     generating = replace(plan, completion=replace(plan.completion, limit=GENERATED))
     return {

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import envcheck
-from envcheck.findings import Report
+from envcheck.records.findings import Report
 from tools.sweep.outcomes import Outcome
 from tools.sweep.stacks import install
 

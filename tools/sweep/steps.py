@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from envcheck.verify.assembly import standalone_script
+from envcheck.stages.assembly import standalone_script
 from envcheck.versions import canonical
 
 Step = Callable[[Path, Sequence[str]], tuple[bool, str]]

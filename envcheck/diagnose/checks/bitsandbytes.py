@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from envcheck.catalog import index
+from envcheck.catalog.builds import host_arch, torch_build
 from envcheck.catalog.cuda import major
-from envcheck.diagnose import subjects
-from envcheck.diagnose.builds import host_arch, torch_build
+from envcheck.diagnose import rule_facts
 from envcheck.diagnose.extensions import is_published
 from envcheck.diagnose.outcome import Fault, Unknown
-from envcheck.facts import Facts
+from envcheck.records.facts import Facts
 from envcheck.versions import within
 
 
@@ -19,7 +19,7 @@ def no_library(facts: Facts) -> Iterator[Fault | Unknown]:
     if not shipped:
         yield Unknown("the libraries in this bitsandbytes", "python -m bitsandbytes")
     elif cuda is None or "." not in cuda:
-        yield subjects.unknown("build.cuda")
+        yield rule_facts.unknown("build.cuda")
     elif not _serves(package.version, shipped, cuda):
         yield Fault({"shipped": ", ".join(shipped)}, frozenset({"bitsandbytes", "torch"}))
 

@@ -7,8 +7,8 @@ from envcheck.catalog import index
 from envcheck.diagnose.cluster import listed
 from envcheck.diagnose.differences import differences, same_size
 from envcheck.diagnose.outcome import Fault
-from envcheck.facts import Cluster, Facts
-from envcheck.findings import Change
+from envcheck.records.facts import Cluster, Facts
+from envcheck.records.findings import Change
 
 _SHOWN = 8
 _OF_A_GPU_NODE = ("gpu", "driver", "nvcc", "ram", "shm")

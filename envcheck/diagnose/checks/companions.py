@@ -7,9 +7,9 @@ from packaging.requirements import Requirement
 
 from envcheck.catalog import index
 from envcheck.catalog.rules import Remedy
-from envcheck.diagnose import subjects
+from envcheck.diagnose import rule_facts
 from envcheck.diagnose.outcome import Fault
-from envcheck.facts import Facts
+from envcheck.records.facts import Facts
 from envcheck.versions import canonical, parse_version, within
 
 _SGLANG_KERNELS = ("sgl-kernel", "sglang-kernel")
@@ -51,9 +51,9 @@ def xformers_in_use(facts: Facts) -> Iterator[Fault]:
     """Most runs never import the xformers that vLLM brings, so the files can show that it is harmless."""
     imported = (
         facts.run is None
-        or subjects.read(facts, "env.VLLM_ATTENTION_BACKEND").value == "XFORMERS"
-        or within(subjects.read(facts, "gpu.capability").value, "<8")
-        or _XFORMERS_TOWERS.search(str(subjects.read(facts, "run.model").value))
+        or rule_facts.read(facts, "env.VLLM_ATTENTION_BACKEND").value == "XFORMERS"
+        or within(rule_facts.read(facts, "gpu.capability").value, "<8")
+        or _XFORMERS_TOWERS.search(str(rule_facts.read(facts, "run.model").value))
         or any("xformers" in text for text in facts.run.scripts.values())
     )
     yield Fault(severity=None if imported else "note")

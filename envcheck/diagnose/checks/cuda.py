@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 from envcheck.catalog import cuda
+from envcheck.catalog.builds import build_of, torch_build
 from envcheck.catalog.hardware import find_model, generation
-from envcheck.diagnose.builds import build_of, torch_build
 from envcheck.diagnose.extensions import vllm_for_cuda12
 from envcheck.diagnose.outcome import Fault, Unknown
-from envcheck.diagnose.subjects import unknown
+from envcheck.diagnose.rule_facts import unknown
 from envcheck.diagnose.torch_remedies import working_torch
-from envcheck.facts import Build, Facts
-from envcheck.findings import Severity
+from envcheck.records.facts import Build, Facts
+from envcheck.records.findings import Severity
 
 _TORCH = frozenset({"torch"})
 _TORCH_KERNELS = Unknown("the GPUs that torch was built for", "run envcheck on that machine")

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator
 
+from envcheck.catalog.builds import torch_build
 from envcheck.catalog.cuda import major
-from envcheck.diagnose import subjects, wording
-from envcheck.diagnose.builds import torch_build
+from envcheck.diagnose import rule_facts, wording
 from envcheck.diagnose.outcome import Fault
-from envcheck.facts import Facts
+from envcheck.records.facts import Facts
 from envcheck.versions import within
 
 _TOOLKIT = re.compile(r"/cuda(?:-(1[2-9]\.\d+)[\d.]*|-1[2-9])?/(?:lib64|targets/[\w-]+/lib)/?$")
@@ -31,7 +31,7 @@ def two_nccls(facts: Facts) -> Iterator[Fault]:
 
 
 def nvjitlink_shadowed(facts: Facts) -> Iterator[Fault]:
-    cuda, path = torch_build(facts).cuda, subjects.read(facts, "env.LD_LIBRARY_PATH")
+    cuda, path = torch_build(facts).cuda, rule_facts.read(facts, "env.LD_LIBRARY_PATH")
     # A listing made in the user's shell says nothing of a path that the launch script sets later.
     in_script = path.location is not None
     if cuda and (in_script or not (facts.machine.cuda_works or _was_linked(facts))):
@@ -48,7 +48,7 @@ def cublas_shadowed(facts: Facts) -> Iterator[Fault]:
 
 def _toolkit_in_front(facts: Facts, library: str, toolkits: str) -> Iterator[Fault]:
     """The first toolkit on LD_LIBRARY_PATH, if it is one of `toolkits` and precedes torch's `library`."""
-    path = subjects.read(facts, "env.LD_LIBRARY_PATH")
+    path = rule_facts.read(facts, "env.LD_LIBRARY_PATH")
     for folder in str(path.value).split(":"):
         if library in folder:
             return

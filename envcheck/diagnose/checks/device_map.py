@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from envcheck.diagnose import subjects
+from envcheck.diagnose import rule_facts
 from envcheck.diagnose.outcome import Fault, Unknown
-from envcheck.facts import Facts
-from envcheck.run import ModelLoad, Run, Setting
+from envcheck.records.facts import Facts
+from envcheck.records.run import ModelLoad, Run, Setting
 from envcheck.versions import within
 
 _SPLITS = ("auto", "balanced", "balanced_low_0")
@@ -54,7 +54,7 @@ def under_several_processes(facts: Facts) -> Iterator[Fault | Unknown]:
             return
         processes, nodes = run.get("processes"), run.get("nodes")
         if processes is None:
-            yield subjects.unknown("run.processes")
+            yield rule_facts.unknown("run.processes")
         elif processes.value > (nodes.value if nodes else 1):
             yield Fault(
                 {"device_map": keyword.value, "processes": processes.value},

@@ -2,19 +2,19 @@
 
 from collections.abc import Iterator
 
-from envcheck.diagnose import subjects
+from envcheck.diagnose import rule_facts
 from envcheck.diagnose.outcome import Fault, Unknown
-from envcheck.facts import Facts
+from envcheck.records.facts import Facts
 from envcheck.versions import within
 
 
 def several_colocated(facts: Facts) -> Iterator[Fault | Unknown]:
     early_swift = facts.run and facts.run.framework == "swift" and within(facts.version("ms-swift"), "<3.5")
     size_name = "option.tensor_parallel_size" if early_swift else "run.tensor_parallel"
-    processes, size = (subjects.read(facts, name).value for name in ("run.processes", size_name))
+    processes, size = (rule_facts.read(facts, name).value for name in ("run.processes", size_name))
     if not isinstance(processes, int):
-        yield subjects.unknown("run.processes")
+        yield rule_facts.unknown("run.processes")
     elif not isinstance(size, int):
-        yield subjects.unknown(size_name)
+        yield rule_facts.unknown(size_name)
     elif processes > size:
         yield Fault({"processes": processes, "size": size})

@@ -6,7 +6,7 @@ from envcheck.catalog import index
 from envcheck.catalog.rules import Remedy
 from envcheck.diagnose import wording
 from envcheck.diagnose.outcome import Fault
-from envcheck.facts import Facts
+from envcheck.records.facts import Facts
 from envcheck.versions import parse_version
 
 
@@ -56,5 +56,5 @@ def driver_error(facts: Facts) -> Iterator[Fault]:
 
 def no_training_stack(facts: Facts) -> Iterator[Fault]:
     none = all(facts.has(name) is False for name in ("torch", "transformers", "trl", "verl", "vllm"))
-    if none and not facts.forecast:
+    if none and not facts.prediction:
         yield Fault({"where": f"The environment of {facts.site.executable}" if facts.site else "It"})

@@ -7,13 +7,13 @@ import re
 from collections.abc import Iterator, Mapping
 
 from envcheck.catalog import flash_attn
+from envcheck.catalog.builds import build_of, host_arch, torch_build
 from envcheck.catalog.cuda import major
 from envcheck.catalog.rules import Remedy
-from envcheck.diagnose import subjects, wording
-from envcheck.diagnose.builds import build_of, host_arch, torch_build
+from envcheck.diagnose import rule_facts, wording
 from envcheck.diagnose.outcome import Fault, Unknown
-from envcheck.facts import Facts
-from envcheck.findings import Severity
+from envcheck.records.facts import Facts
+from envcheck.records.findings import Severity
 from envcheck.versions import parse_version
 
 _PAIR = frozenset({"flash-attn", "torch"})
@@ -29,7 +29,7 @@ def wrong_torch(facts: Facts) -> Iterator[Fault | Unknown]:
     if built is None:
         yield Unknown("the torch that flash-attn was compiled against", 'python -c "import flash_attn"')
     elif torch is None:
-        yield subjects.unknown("torch")
+        yield rule_facts.unknown("torch")
     elif flash_attn.minor(built) != flash_attn.minor(torch.public):
         # A nightly may be from before the release's change.
         proven = flash_attn.symbols_differ(built, torch.public) and not torch.is_prerelease
@@ -45,7 +45,7 @@ def wrong_abi(facts: Facts) -> Iterator[Fault | Unknown]:
     if abi is None:
         return
     if torch is None:
-        yield subjects.unknown("build.cxx11_abi")
+        yield rule_facts.unknown("build.cxx11_abi")
     elif abi != torch:
         why = "From 2.8, its official wheels use that ABI whatever their name says." if forced else ""
         if _is_unlabelled(facts):
@@ -59,7 +59,7 @@ def wrong_cuda(facts: Facts) -> Iterator[Fault | Unknown]:
     if not _judged_by_name(facts) or built is None:
         return
     if torch is None:
-        yield subjects.unknown("build.cuda")
+        yield rule_facts.unknown("build.cuda")
     elif major(built) != major(torch):
         # It loads if the system's toolkit supplies the runtime that torch does not.
         supplied = major(facts.machine.nvcc or "") == major(built)
@@ -139,7 +139,7 @@ def _wheels(facts: Facts) -> Iterator[Remedy]:
 
 
 def _rebuild(facts: Facts) -> str:
-    if facts.forecast:
+    if facts.prediction:
         return "Install it last, with FLASH_ATTENTION_FORCE_BUILD=TRUE and --no-build-isolation"
     return f"FLASH_ATTENTION_FORCE_BUILD=TRUE {_install_afresh(facts, _release(facts))}"
 
@@ -147,5 +147,5 @@ def _rebuild(facts: Facts) -> str:
 def _install_afresh(facts: Facts, version: str) -> str:
     # Without --no-cache-dir, the installer brings back the wheel that it made for the earlier torch.
     flags: tuple[str, ...] = ("--no-build-isolation", "--no-cache-dir", "--no-deps", "--force-reinstall")
-    flags = ("--no-build-isolation",) if facts.forecast else flags
+    flags = ("--no-build-isolation",) if facts.prediction else flags
     return wording.command("install", (f"flash-attn=={version}" if version else "flash-attn", *flags), facts)

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from envcheck.catalog.options import option
-from envcheck.diagnose import subjects
+from envcheck.diagnose import rule_facts
 from envcheck.diagnose.outcome import Fault, Unknown
-from envcheck.facts import Facts
-from envcheck.run import Setting
+from envcheck.records.facts import Facts
+from envcheck.records.run import Setting
 from envcheck.versions import within
 
 _NCCL_SWITCHES = ("env.NCCL_P2P_DISABLE", "env.NCCL_IB_DISABLE")
@@ -25,9 +25,9 @@ def rtx40_without_p2p(facts: Facts) -> Iterator[Fault | Unknown]:
     # accelerate counts the GPUs with nvidia-smi, so the hidden ones count too.
     count = facts.machine.gpu_count
     if count is None:
-        yield subjects.unknown("gpu.count")
+        yield rule_facts.unknown("gpu.count")
     elif count + facts.machine.hidden_gpus > 1:
-        present = [subjects.read(facts, name).present for name in _NCCL_SWITCHES]
+        present = [rule_facts.read(facts, name).present for name in _NCCL_SWITCHES]
         if not all(present):
             location = facts.run.location if facts.run else None
             yield Fault(severity=None if False in present else "warning", location=location)

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from envcheck.diagnose import subjects
-from envcheck.diagnose.imports.proof import prove
+from envcheck.diagnose import rule_facts
+from envcheck.diagnose.import_proof.proof import prove
 from envcheck.diagnose.outcome import Fault, Unknown
-from envcheck.facts import Facts
+from envcheck.records.facts import Facts
 
 
 def missing_packages(facts: Facts) -> Iterator[Fault]:
@@ -20,7 +20,7 @@ def missing_names(facts: Facts) -> Iterator[Fault | Unknown]:
                 f"the source of {name} {version}, which is not indexed", "run envcheck in that environment"
             )
         else:
-            yield subjects.unknown(name)
+            yield rule_facts.unknown(name)
 
 
 def mismatched_calls(facts: Facts) -> Iterator[Fault]:
@@ -34,6 +34,6 @@ def torch_disabled(facts: Facts) -> Iterator[Fault]:
 
 def _faults(kind: str, facts: Facts) -> Iterator[Fault]:
     if failures := prove(facts).failures:
-        from envcheck.diagnose.imports.faults import of_kind  # a healthy environment has no need of it
+        from envcheck.diagnose.import_proof.faults import of_kind  # a healthy environment has no need of it
 
         yield from of_kind(kind, failures, facts)

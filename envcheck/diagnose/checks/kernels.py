@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from envcheck.catalog.builds import build_of, torch_build
 from envcheck.catalog.cuda import driver_ceiling, matching_driver, runs_on
 from envcheck.catalog.rules import Remedy
-from envcheck.diagnose import subjects
-from envcheck.diagnose.builds import build_of, torch_build
+from envcheck.diagnose import rule_facts
 from envcheck.diagnose.checks.links import NEEDS_FILES
 from envcheck.diagnose.extensions import extensions
 from envcheck.diagnose.outcome import Fault, Unknown
-from envcheck.facts import Build, Facts, Gpu, Package
-from envcheck.findings import Severity
+from envcheck.records.facts import Build, Facts, Gpu, Package
+from envcheck.records.findings import Severity
 from envcheck.versions import within
 
 # Training launches no kernel of the first two. The others are for Hopper, and chosen only there.
@@ -40,7 +40,7 @@ def ptx_too_new(facts: Facts) -> Iterator[Fault | Unknown]:
         if not build.ptx_cuda or not _needs_ptx(package, build, str(gpu.capability)):
             continue
         if ceiling is None:
-            yield subjects.unknown("gpu.driver")
+            yield rule_facts.unknown("gpu.driver")
         elif within(ceiling, f"<{build.ptx_cuda}"):
             driver = matching_driver(build.ptx_cuda)
             upgrade = Remedy(f"Upgrade the driver to {driver or f'one for CUDA {build.ptx_cuda}'}.")

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
+from envcheck.catalog.builds import build_of, torch_build
 from envcheck.catalog.declared import declared
 from envcheck.catalog.rules import Remedy
-from envcheck.diagnose.builds import build_of, torch_build
 from envcheck.diagnose.checks.links import NEEDS_FILES, cuda_differs
 from envcheck.diagnose.extensions import extensions, matching_remedies, observed, severity_of
 from envcheck.diagnose.outcome import Fault, Unknown
 from envcheck.diagnose.wording import command
-from envcheck.facts import Facts, Package, Unresolved
-from envcheck.findings import Severity
 from envcheck.interfaces.mangling import is_torch_symbol, readable
+from envcheck.records.facts import Facts, Package, Unresolved
+from envcheck.records.findings import Severity
 from envcheck.versions import canonical
 
 _REINSTALL = "install --force-reinstall --no-deps"

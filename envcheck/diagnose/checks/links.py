@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from envcheck.catalog import index
+from envcheck.catalog.builds import build_of, host_arch, torch_build
 from envcheck.catalog.cuda import major
 from envcheck.catalog.rules import Remedy
 from envcheck.catalog.torch_builds import cuda_builds, local_tag
-from envcheck.diagnose.builds import build_of, host_arch, torch_build
 from envcheck.diagnose.extensions import (
     COMPANIONS,
     declared_torch,
@@ -23,9 +23,9 @@ from envcheck.diagnose.extensions import (
     vllm_for_cuda12,
 )
 from envcheck.diagnose.outcome import Fault, Unknown
-from envcheck.facts import Build, Facts, Package, Unresolved
-from envcheck.findings import Severity
 from envcheck.interfaces.mangling import is_torch_symbol, readable
+from envcheck.records.facts import Build, Facts, Package, Unresolved
+from envcheck.records.findings import Severity
 from envcheck.versions import within
 
 NEEDS_FILES = Unknown(

@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 
 from envcheck.catalog.rules import Remedy
-from envcheck.diagnose import subjects
+from envcheck.diagnose import rule_facts
 from envcheck.diagnose.outcome import Fault, Unknown
-from envcheck.facts import Facts
-from envcheck.memory.forecast import Forecast, advised, family, forecast
+from envcheck.memory.estimate import Estimate, advised, estimate_memory, family
 from envcheck.memory.remedy import remedy
+from envcheck.records.facts import Facts
 
-_last: list[tuple[Facts, Forecast]] = []
+_last: list[tuple[Facts, Estimate]] = []
 
 
 def overflow(facts: Facts) -> Iterator[Fault | Unknown]:
-    found = _forecast(facts)
+    found = _prediction(facts)
     memory = found.memory
     if memory.needs:
         yield _unknown(facts, memory.needs)
@@ -34,15 +34,15 @@ def overflow(facts: Facts) -> Iterator[Fault | Unknown]:
 
 
 def engine_share(facts: Facts) -> Iterator[Fault | Unknown]:
-    found = _forecast(facts)
+    found = _prediction(facts)
     if found.memory.needs:
         yield _unknown(facts, found.memory.needs)
-    elif found.memory.vllm_lacks_gib and found.plan:
-        yield _fault(facts, found, share=found.plan.share, lacks=found.memory.vllm_lacks_gib)
+    elif found.memory.vllm_lacks_gib and found.workload:
+        yield _fault(facts, found, share=found.workload.share, lacks=found.memory.vllm_lacks_gib)
 
 
 def host(facts: Facts) -> Iterator[Fault | Unknown]:
-    found = _forecast(facts)
+    found = _prediction(facts)
     need, machine = found.memory.host_gib, facts.machine
     # With no working GPU, this is a login node or a laptop, and not where the run will be.
     elsewhere = facts.site is not None and machine.driver_state != "ok"
@@ -50,21 +50,21 @@ def host(facts: Facts) -> Iterator[Fault | Unknown]:
     if need is None:
         yield _unknown(facts, found.memory.needs or "")
     elif need and not ram:
-        yield subjects.unknown("host.ram_mib")
+        yield rule_facts.unknown("host.ram_mib")
     elif need > ram:
         location = facts.run.location if facts.run else None
         values = {"need": f"{need:.0f}", "ram": f"{ram:.0f}"}
         yield Fault(values, severity=None if found.least_host > ram else "warning", location=location)
 
 
-def _forecast(facts: Facts) -> Forecast:
+def _prediction(facts: Facts) -> Estimate:
     """The three checks ask in turn about the same facts, which cannot be hashed."""
     if not (_last and _last[0][0] is facts):
-        _last[:] = [(facts, forecast(facts))]
+        _last[:] = [(facts, estimate_memory(facts))]
     return _last[0][1]
 
 
-def _fault(facts: Facts, found: Forecast, **values: object) -> Fault:
+def _fault(facts: Facts, found: Estimate, **values: object) -> Fault:
     return Fault(
         {"gpus": found.memory.gpu, **values},
         remedies=(Remedy(remedy(advised(found, facts.run))),),
@@ -75,6 +75,6 @@ def _fault(facts: Facts, found: Forecast, **values: object) -> Fault:
 
 def _unknown(facts: Facts, needs: str) -> Unknown:
     if family(facts.run) and facts.model is None:
-        return subjects.unknown("model.type")
+        return rule_facts.unknown("model.type")
     what, _, how = needs.rpartition(": ")
     return Unknown(what, how.replace("--model with its folder", "download the model"))

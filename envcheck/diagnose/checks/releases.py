@@ -6,7 +6,7 @@ from envcheck.catalog import index
 from envcheck.catalog.declared import declared
 from envcheck.catalog.rules import Remedy
 from envcheck.diagnose.outcome import Fault
-from envcheck.facts import Facts
+from envcheck.records.facts import Facts
 from envcheck.versions import canonical, parse_version
 
 # pkgs_to_check_at_runtime in transformers/dependency_versions_check.py, the same from 4.40 to 5.27.

@@ -8,7 +8,7 @@ from envcheck.catalog import index
 from envcheck.catalog.declared import declared
 from envcheck.catalog.rules import Remedy
 from envcheck.diagnose.outcome import Fault, Unknown
-from envcheck.facts import Facts, Package
+from envcheck.records.facts import Facts, Package
 from envcheck.versions import canonical, parse_version, within
 
 

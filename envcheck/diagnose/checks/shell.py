@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Iterator
 
 from envcheck.diagnose.outcome import Fault
-from envcheck.facts import Facts
-from envcheck.run import Slip
+from envcheck.records.facts import Facts
+from envcheck.records.run import ScriptMistake
 
 _CUT = "Bash ends the command there: the options below never reach it, and run as a command of their own."
 # kind -> what is wrong with the line, and the edit
@@ -29,28 +29,31 @@ _BREAKS = {
 
 def unset_variables(facts: Facts) -> Iterator[Fault]:
     """One finding for them all, since they are usually one missing block of exports."""
-    first_uses: dict[str, Slip] = {}
-    for slip in _slips(facts, "unset"):
-        first_uses.setdefault(slip.variable, slip)
-    if slips := list(first_uses.values()):
+    first_uses: dict[str, ScriptMistake] = {}
+    for mistake in _mistakes(facts, "unset"):
+        first_uses.setdefault(mistake.variable, mistake)
+    if mistakes := list(first_uses.values()):
         yield Fault(
             {
                 "variables": ", ".join(f"${name}" for name in first_uses),
                 "uses": "; ".join(
-                    f"{slip.location} builds {slip.option} from ${slip.variable}" for slip in slips
+                    f"{mistake.location} builds {mistake.option} from ${mistake.variable}"
+                    for mistake in mistakes
                 ),
                 "elsewhere": "neither does this shell" if facts.site else "we cannot see your shell",
                 "exports": " ".join(f"{name}=..." for name in first_uses),
             },
-            location=slips[0].location,
+            location=mistakes[0].location,
             severity=None if facts.site else "warning",
         )
 
 
 def broken_continuations(facts: Facts) -> Iterator[Fault]:
-    by_kind = {(slip.location.file, slip.kind): None for slip in _slips(facts, *_BREAKS)}
+    by_kind = {(mistake.location.file, mistake.kind): None for mistake in _mistakes(facts, *_BREAKS)}
     for file, kind in by_kind:
-        first, *others = (slip.location for slip in _slips(facts, kind) if slip.location.file == file)
+        first, *others = (
+            mistake.location for mistake in _mistakes(facts, kind) if mistake.location.file == file
+        )
         problem, edit = _BREAKS[kind]
         if others:
             edit += f" Do the same on line {', '.join(str(other.line) for other in others)}."
@@ -58,49 +61,54 @@ def broken_continuations(facts: Facts) -> Iterator[Fault]:
 
 
 def syntax_errors(facts: Facts) -> Iterator[Fault]:
-    for slip in _slips(facts, "unclosed", "unexpected"):
+    for mistake in _mistakes(facts, "unclosed", "unexpected"):
         token = {'"': "double quote", "'": "single quote", "`": "backquote"}.get(
-            slip.token, f"`{slip.token}`"
+            mistake.token, f"`{mistake.token}`"
         )
-        if slip.kind == "unclosed":
-            problem, edit = f"The {token} at {slip.location} lacks {slip.missing}.", f"Add {slip.missing}."
+        if mistake.kind == "unclosed":
+            problem, edit = (
+                f"The {token} at {mistake.location} lacks {mistake.missing}.",
+                f"Add {mistake.missing}.",
+            )
         else:
-            problem = f"Bash does not expect the {token} at {slip.location}."
+            problem = f"Bash does not expect the {token} at {mistake.location}."
             edit = "Quote it if it is text; otherwise mend what comes before it."
-        file = slip.location.file
+        file = mistake.location.file
         values = {"file": file, "quoted": shlex.quote(file), "problem": problem, "edit": edit}
-        yield Fault(values, key=file, location=slip.location)
+        yield Fault(values, key=file, location=mistake.location)
 
 
 def unread_parts(facts: Facts) -> Iterator[Fault]:
-    for slip in _slips(facts, "unread"):
-        file = slip.location.file
+    for mistake in _mistakes(facts, "unread"):
+        file = mistake.location.file
         yield Fault(
-            {"file": file, "quoted": shlex.quote(file), "at": slip.location}, key=file, location=slip.location
+            {"file": file, "quoted": shlex.quote(file), "at": mistake.location},
+            key=file,
+            location=mistake.location,
         )
 
 
 def windows_line_ends(facts: Facts) -> Iterator[Fault]:
-    for slip in _slips(facts, "crlf"):
+    for mistake in _mistakes(facts, "crlf"):
         # A script that came with a listing may have gained its line ends on the way here.
-        file = slip.location.file
+        file = mistake.location.file
         yield Fault(
             {"file": file, "quoted": shlex.quote(file)},
             key=file,
-            location=slip.location,
+            location=mistake.location,
             severity=None if facts.site else "warning",
         )
 
 
 def malformed_overrides(facts: Facts) -> Iterator[Fault]:
-    for slip in _slips(facts, "override"):
-        yield Fault({"key": slip.option or "the first override"}, location=slip.location)
+    for mistake in _mistakes(facts, "override"):
+        yield Fault({"key": mistake.option or "the first override"}, location=mistake.location)
 
 
 def malformed_json(facts: Facts) -> Iterator[Fault]:
-    for slip in _slips(facts, "json"):
-        yield Fault({"at": slip.location}, location=slip.location)
+    for mistake in _mistakes(facts, "json"):
+        yield Fault({"at": mistake.location}, location=mistake.location)
 
 
-def _slips(facts: Facts, *kinds: str) -> list[Slip]:
-    return [slip for slip in facts.run.slips if slip.kind in kinds] if facts.run else []
+def _mistakes(facts: Facts, *kinds: str) -> list[ScriptMistake]:
+    return [mistake for mistake in facts.run.mistakes if mistake.kind in kinds] if facts.run else []

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from envcheck.catalog.builds import torch_build
 from envcheck.catalog.cuda import first_toolkit, major
-from envcheck.diagnose import subjects
-from envcheck.diagnose.builds import torch_build
+from envcheck.diagnose import rule_facts
 from envcheck.diagnose.outcome import Fault, Unknown
-from envcheck.facts import Facts
+from envcheck.records.facts import Facts
 from envcheck.versions import within
 
 # op_builder/builder.py's cuda_minor_mismatch_ok: the release that admitted each toolkit.
@@ -17,7 +17,7 @@ _ONLY_MAJORS_COMPARED = ">=0.20.2"
 def differs_from_torch(facts: Facts) -> Iterator[Fault | Unknown]:
     nvcc, cuda = facts.machine.nvcc, torch_build(facts).cuda
     if nvcc is None or cuda is None or "." not in cuda:
-        yield subjects.unknown("build.cuda" if nvcc else "host.nvcc")
+        yield rule_facts.unknown("build.cuda" if nvcc else "host.nvcc")
     elif nvcc != cuda and not _accepted(facts.version("deepspeed"), nvcc, cuda):
         yield from _if_it_compiles(facts, {})
 
@@ -34,7 +34,7 @@ def missing(facts: Facts) -> Iterator[Fault | Unknown]:
     if facts.machine.nvcc or _script_chooses_toolkit(facts):
         return
     # Only a live probe or its snapshot shows that there is none.
-    yield Fault() if facts.variables_whole else subjects.unknown("host.nvcc")
+    yield Fault() if facts.variables_whole else rule_facts.unknown("host.nvcc")
 
 
 def _accepted(deepspeed: str | None, nvcc: str, cuda: str) -> bool:

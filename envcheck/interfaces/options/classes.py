@@ -3,13 +3,13 @@
 import ast
 from collections.abc import Iterable, Iterator, Mapping
 
-from envcheck.interfaces.files import Files
+from envcheck.interfaces.files import PackageFiles
 from envcheck.interfaces.options.option import MANDATORY, Option, Table, literals, parse
 
 Classes = Mapping[str, ast.ClassDef]
 
 
-def read_classes(files: Files, names: Iterable[str]) -> Classes:
+def read_classes(files: PackageFiles, names: Iterable[str]) -> Classes:
     return {
         node.name: node
         for name in names

@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from envcheck.interfaces.files import Files
+from envcheck.interfaces.files import PackageFiles
 from envcheck.interfaces.options.option import Table
 
 # YAML 1.1 reads 1e-6 as a string; OmegaConf reads a number.
@@ -18,7 +18,9 @@ _EXPONENT = re.compile(r"[-+]?\d+(\.\d*)?[eE][-+]?\d+")
 _GLOBAL = re.compile(rb"^#\s*@package _global_", re.MULTILINE)
 
 
-def compose(files: Files, folder: str, name: str, choices: Mapping[str, str] | None = None) -> Table | None:
+def compose(
+    files: PackageFiles, folder: str, name: str, choices: Mapping[str, str] | None = None
+) -> Table | None:
     """Every leaf by its dotted key, with `${...}` left as it is. None if the files do not compose."""
     try:
         leaves = list(_leaves(files, folder, name, "", dict(choices or {})))
@@ -38,7 +40,7 @@ def compose(files: Files, folder: str, name: str, choices: Mapping[str, str] | N
 
 
 def _leaves(
-    files: Files, folder: str, name: str, package: str, choices: dict[str, str]
+    files: PackageFiles, folder: str, name: str, package: str, choices: dict[str, str]
 ) -> Iterator[tuple[str, Any]]:
     """In the order of merging: a later value replaces an earlier one."""
     source = files.read(posixpath.normpath(f"{folder}/{name}.yaml"))

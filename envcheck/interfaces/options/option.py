@@ -5,7 +5,7 @@ import json
 import warnings
 from typing import Any, TypedDict
 
-from envcheck.interfaces.files import Files
+from envcheck.interfaces.files import PackageFiles
 
 # Hydra's mark for a value that the user must give. Required fields and flags get it too.
 MANDATORY = "???"
@@ -20,7 +20,7 @@ class Option(TypedDict, total=False):
 Table = dict[str, Option]
 
 
-def parse(files: Files, name: str) -> ast.Module:
+def parse(files: PackageFiles, name: str) -> ast.Module:
     """An empty module if the file is missing, or written for a newer Python than ours."""
     try:
         with warnings.catch_warnings():

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import PurePosixPath
 
-from envcheck.interfaces.files import Files
+from envcheck.interfaces.files import PackageFiles
 from envcheck.interfaces.options import registries, trl
 from envcheck.interfaces.options.classes import fields, read_classes
 from envcheck.interfaces.options.flags import flags
@@ -14,12 +14,12 @@ from envcheck.interfaces.options.option import Table, parse
 Entries = Iterator[tuple[str, Table | None]]
 
 
-def read_options(files: Files, package: str) -> dict[str, Table]:
+def read_options(files: PackageFiles, package: str) -> dict[str, Table]:
     """The tables of a package in READERS, by entry. One that cannot be read whole is left out."""
     return {entry: table for entry, table in READERS[package](files) if table}
 
 
-def _transformers(files: Files) -> Entries:
+def _transformers(files: PackageFiles) -> Entries:
     names = ("trainer_utils", "training_args", "training_args_seq2seq")
     classes = read_classes(files, [f"transformers/{name}.py" for name in names])
     for entry in ("TrainingArguments", "Seq2SeqTrainingArguments"):
@@ -27,11 +27,11 @@ def _transformers(files: Files) -> Entries:
     yield "models", registries.model_types(files)
 
 
-def _vllm(files: Files) -> Entries:
+def _vllm(files: PackageFiles) -> Entries:
     yield "models", registries.architectures(files)
 
 
-def _verl(files: Files) -> Entries:
+def _verl(files: PackageFiles) -> Entries:
     folder = "verl/trainer/config"
     for entry in ("ppo_trainer", "ppo_megatron_trainer"):
         yield entry, compose(files, folder, entry)
@@ -44,20 +44,20 @@ def _verl(files: Files) -> Entries:
         yield f"verl.workers.config.{name}", fields(classes, name)
 
 
-def _openrlhf(files: Files) -> Entries:
+def _openrlhf(files: PackageFiles) -> Entries:
     # Its wheels keep the package under NAME.data/purelib.
     for name in files.names("openrlhf/cli") or files.names():
         if found := re.search(r"\bopenrlhf/cli/(train_\w+)\.py$", name):
             yield found[1], flags(parse(files, name))
 
 
-def _swift(files: Files) -> Entries:
+def _swift(files: PackageFiles) -> Entries:
     pattern = re.compile(r"swift/(?!megatron|ui).*(argument|args_mixin).*\.py")
     classes = read_classes(files, filter(pattern.fullmatch, files.names("swift")))
     yield "rlhf", fields(classes, "RLHFArguments")
 
 
-READERS: Mapping[str, Callable[[Files], Entries]] = {
+READERS: Mapping[str, Callable[[PackageFiles], Entries]] = {
     "trl": trl.tables,
     "transformers": _transformers,
     "vllm": _vllm,

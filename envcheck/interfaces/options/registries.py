@@ -4,24 +4,24 @@ import ast
 import re
 from collections.abc import Iterable, Iterator
 
-from envcheck.interfaces.files import Files
+from envcheck.interfaces.files import PackageFiles
 from envcheck.interfaces.options.option import Table, parse
 
 # vLLM also lists models that it has dropped, or that need a plugin.
 _VLLM_TABLE = re.compile(r"_(?!PREVIOUSLY|OOT|ROCM)\w*MODELS?")
 
 
-def model_types(files: Files) -> Table:
+def model_types(files: PackageFiles) -> Table:
     names = [f"transformers/models/auto/{name}.py" for name in ("configuration_auto", "auto_mappings")]
     return _keys(files, names, re.compile("CONFIG_MAPPING_NAMES"))
 
 
-def architectures(files: Files) -> Table:
+def architectures(files: PackageFiles) -> Table:
     names = [f"vllm/model_executor/models/{name}.py" for name in ("registry", "__init__")]
     return _keys(files, names, _VLLM_TABLE)
 
 
-def _keys(files: Files, names: Iterable[str], variable: re.Pattern[str]) -> Table:
+def _keys(files: PackageFiles, names: Iterable[str], variable: re.Pattern[str]) -> Table:
     return {
         key.value: {}
         for name in names

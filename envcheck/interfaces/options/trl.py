@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator
 
-from envcheck.interfaces.files import Files
+from envcheck.interfaces.files import PackageFiles
 from envcheck.interfaces.options.classes import Classes, fields, read_classes
 from envcheck.interfaces.options.option import Table
 from envcheck.interfaces.python.signatures import of_function
@@ -25,7 +25,7 @@ _SHARED = (
 )
 
 
-def tables(files: Files) -> Iterator[tuple[str, Table | None]]:
+def tables(files: PackageFiles) -> Iterator[tuple[str, Table | None]]:
     configs = {**read_classes(files, _SHARED)}
     for stem in _METHODS.values():
         configs |= _defined(files, stem, "config")
@@ -44,7 +44,7 @@ def tables(files: Files) -> Iterator[tuple[str, Table | None]]:
     yield "vllm-serve", fields(read_classes(files, ["trl/scripts/vllm_serve.py"]), "ScriptArguments")
 
 
-def _defined(files: Files, stem: str, kind: str) -> Classes:
+def _defined(files: PackageFiles, stem: str, kind: str) -> Classes:
     """A class that moves to or from trl.experimental leaves a stub behind: `class PPOConfig(_PPOConfig)`."""
     return {
         name: node

@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from envcheck.interfaces.files import Files
+from envcheck.interfaces.files import PackageFiles
 from envcheck.interfaces.python.expressions import reference
 from envcheck.interfaces.python.record import ABSENT, ANY, MODULE, OPAQUE, Definition, Step, split, top
 from envcheck.interfaces.python.summary import Summary, summarise
@@ -16,7 +16,7 @@ _QUOTED = re.compile(rb"""["'](\w+)["']""")
 
 
 class PackageSource:
-    def __init__(self, files: Files, package: str) -> None:
+    def __init__(self, files: PackageFiles, package: str) -> None:
         self.files, self.package = files, package
         self._summaries: dict[str, Summary] = {}
         self._paths: dict[str, str | None] = {}

@@ -22,8 +22,8 @@ from envcheck.launch.python.objects import (
     truth,
 )
 from envcheck.launch.python.parsers import Invocation, Parser, call_parser
-from envcheck.launch.values import HOLE, MAX_TEXT
-from envcheck.run import Location
+from envcheck.records.run import Location
+from envcheck.shell.values import HOLE, MAX_TEXT
 
 _BUILT_INS = ("int", "float", "str", "bool", "min", "max", "len", "list", "tuple")
 # Functions, not classes, whose calls tell something about the run.

@@ -20,8 +20,8 @@ from envcheck.launch.python.objects import (
     truth,
 )
 from envcheck.launch.python.parsers import Invocation
-from envcheck.launch.values import HOLE, MAX_TEXT
-from envcheck.run import Location
+from envcheck.records.run import Location
+from envcheck.shell.values import HOLE, MAX_TEXT
 
 ENVIRON = Symbol("os.environ")
 

@@ -16,9 +16,9 @@ from envcheck.launch.python.calls import Calls
 from envcheck.launch.python.expressions import ENVIRON
 from envcheck.launch.python.objects import Class, Function, Record, Scope, Symbol, either, truth
 from envcheck.launch.python.parsers import Invocation
-from envcheck.launch.python.syntax import parse_python
-from envcheck.launch.values import HOLE
-from envcheck.run import Location, Setting
+from envcheck.python_syntax import parse_python
+from envcheck.records.run import Location, Setting
+from envcheck.shell.values import HOLE
 
 # Past this many steps, calls are no longer entered and loops are no longer unrolled.
 MAX_STEPS = 100_000

@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from envcheck.launch.python.objects import Record, Symbol, is_dict, plain, truth
-from envcheck.launch.values import HOLE, setting
-from envcheck.run import Engine, ModelLoad, Setting
+from envcheck.records.run import Engine, ModelLoad, Setting
+from envcheck.shell.values import HOLE, setting
 
 _MODEL_CLASS = re.compile(r"(?!PeftModel)\w*(?:Model|For[A-Z])\w*(?<!Config)")
 _MODEL_KEYWORDS = {"device_map", "attn_implementation", "torch_dtype", "dtype", "quantization_config"}

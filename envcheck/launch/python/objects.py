@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any
 
-from envcheck.launch.values import HOLE, hole_for, is_blank, is_known, setting
-from envcheck.run import Location, Setting, Via
+from envcheck.records.run import Location, Setting, Via
+from envcheck.shell.values import HOLE, hole_for, is_blank, is_known, setting
 
 _MAX_ITEMS = 2_000
 ANY_ITEMS = hole_for("*")  # all that is left of a list after a change that we cannot follow

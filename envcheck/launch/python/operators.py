@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from envcheck.launch.python.objects import ANY_ITEMS, Record, Symbol, is_constant, is_dict, truth
-from envcheck.launch.values import HOLE, MAX_TEXT, is_blank
+from envcheck.shell.values import HOLE, MAX_TEXT, is_blank
 
 _ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,

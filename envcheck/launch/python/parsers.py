@@ -6,8 +6,8 @@ from typing import Any
 
 from envcheck.launch.flags import Arguments, key_of
 from envcheck.launch.python.objects import Class, Record, Symbol, is_constant
-from envcheck.launch.values import HOLE
-from envcheck.run import Location, Setting
+from envcheck.records.run import Location, Setting
+from envcheck.shell.values import HOLE
 
 
 @dataclass(frozen=True)

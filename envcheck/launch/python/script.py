@@ -13,7 +13,7 @@ from envcheck.launch.python.objects import Function, Record
 from envcheck.launch.python.parsers import Invocation, Parser, is_library_class
 from envcheck.launch.python.ranks import starts_ranks
 from envcheck.launch.python.trainers import default_config, trainer_settings, trl_calls
-from envcheck.run import Engine, Location, Run, Setting
+from envcheck.records.run import Engine, Location, Run, Setting
 
 _TRL_CONFIG = re.compile(
     r"(?:\w*GRPO|GSPO|RLOO|PPO|OnlineDPO|DPO|SFT|KTO|ORPO|CPO|BCO|GKD|NashMD|XPO|PRM|Reward|Distillation)\w*Config"

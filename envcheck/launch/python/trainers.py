@@ -5,8 +5,8 @@ from typing import Any
 
 from envcheck.launch.python.models import model_form
 from envcheck.launch.python.objects import ANY_ITEMS, Function, Record, Symbol, truth
-from envcheck.launch.values import HOLE, is_blank
-from envcheck.run import Setting, TrainerCall
+from envcheck.records.run import Setting, TrainerCall
+from envcheck.shell.values import HOLE, is_blank
 
 # The trainers that make a config if they are given none, and the position of `args` in each.
 _ARGS_POSITION = {"GRPO": 2, "RLOO": 2, "DPO": 2, "SFT": 1, "Reward": 1}

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
-    from envcheck.memory.trl.plan import TrlPlan
+    from envcheck.memory.trl.phases import TrlWorkload
 
 Head = Literal["rows", "selective", "scaled", "liger", "tiled", "compiled"]
 
@@ -11,57 +11,65 @@ Head = Literal["rows", "selective", "scaled", "liger", "tiled", "compiled"]
 _TILE = 4096, 32768
 
 
-def in_forward(plan: "TrlPlan", rows: int, tokens: float) -> float:
+def in_forward(workload: "TrlWorkload", rows: int, tokens: float) -> float:
     """The head's own output, before anything is made of it."""
-    if plan.head == "tiled":
-        return _tile(plan, rows * tokens)
-    if plan.head in ("liger", "compiled"):
+    if workload.head == "tiled":
+        return _tile(workload, rows * tokens)
+    if workload.head in ("liger", "compiled"):
         return 0
-    return rows * tokens * plan.shape.vocabulary * plan.compute_bytes
+    return rows * tokens * workload.shape.vocabulary * workload.compute_bytes
 
 
-def in_update(plan: "TrlPlan", rows: int, tokens: float) -> float:
+def in_update(workload: "TrlWorkload", rows: int, tokens: float) -> float:
     """At the peak of the loss and its backward pass, for `rows` sequences with `tokens` logits each."""
-    shape = plan.shape
-    head_gradient = 0 if plan.rank else shape.embedding
-    if plan.head == "tiled":
+    shape = workload.shape
+    head_gradient = 0 if workload.rank else shape.embedding
+    if workload.head == "tiled":
         # The gradients of the hidden states and of the head are summed in fp32, then cast.
         summed = rows * tokens * shape.hidden + head_gradient
-        return _tile(plan, rows * tokens) + summed * (4 + (2 if plan.stream_bytes < 4 else 0))
+        return _tile(workload, rows * tokens) + summed * (4 + (2 if workload.stream_bytes < 4 else 0))
     row = tokens * shape.vocabulary
-    if plan.head == "compiled":
+    if workload.head == "compiled":
         # Unsloth takes one sequence at a time: the policy's logits, the reference's and a gradient.
-        return 3 * row * plan.compute_bytes + head_gradient * plan.compute_bytes
-    if plan.head == "liger":
+        return 3 * row * workload.compute_bytes + head_gradient * workload.compute_bytes
+    if workload.head == "liger":
         # One sequence at a time, in fp32: logits, log-softmax and the gradient of each.
-        return 4 * 4 * row + 2 * head_gradient * plan.stream_bytes
-    size = plan.logit_bytes
-    if plan.head == "rows":
+        return 4 * 4 * row + 2 * head_gradient * workload.stream_bytes
+    size = workload.logit_bytes
+    if workload.head == "rows":
         # Each row's log-softmax is kept, and the reference is scored beside them.
-        return rows * row * size + in_scoring(plan, rows, tokens)
+        return rows * row * size + in_scoring(workload, rows, tokens)
     # Selective, in fp32: the logits, the gradients of the rows' logsumexp, and their stack.
     # In half precision: the logits, and each row's log-softmax.
     copies = (3 if size == 4 else 2) * rows
-    return max(copies * row * size, rows * row * plan.compute_bytes + head_gradient * plan.compute_bytes)
+    return max(
+        copies * row * size, rows * row * workload.compute_bytes + head_gradient * workload.compute_bytes
+    )
 
 
-def in_scoring(plan: "TrlPlan", rows: int, tokens: float) -> float:
+def in_scoring(workload: "TrlWorkload", rows: int, tokens: float) -> float:
     """The same with no gradients."""
-    if plan.head == "tiled":
-        return _tile(plan, rows * tokens)
-    row, size = tokens * plan.shape.vocabulary, plan.logit_bytes
-    if plan.head == "compiled":
+    if workload.head == "tiled":
+        return _tile(workload, rows * tokens)
+    row, size = tokens * workload.shape.vocabulary, workload.logit_bytes
+    if workload.head == "compiled":
         return row * size
     # The head's output lives beside its fp32 cast, and that beside its quotient by the temperature.
-    cast = size + plan.compute_bytes if size != plan.compute_bytes else 0
+    cast = size + workload.compute_bytes if size != workload.compute_bytes else 0
     copies = (
-        2 * rows if plan.head in ("scaled", "liger") else rows + (min(rows, 2) if plan.head == "rows" else 1)
+        2 * rows
+        if workload.head in ("scaled", "liger")
+        else rows + (min(rows, 2) if workload.head == "rows" else 1)
     )
     return max(rows * cast, copies * size) * row
 
 
-def _tile(plan: "TrlPlan", tokens: float) -> float:
+def _tile(workload: "TrlWorkload", tokens: float) -> float:
     """One tile, the completions' hidden states, and under autocast the casts of the tile's two factors."""
-    rows, words, hidden = min(tokens, _TILE[0]), min(plan.shape.vocabulary, _TILE[1]), plan.shape.hidden
-    casts = (rows + words) * hidden if plan.stream_bytes != plan.compute_bytes else 0
-    return (rows * words + casts) * plan.compute_bytes + tokens * hidden * plan.stream_bytes
+    rows, words, hidden = (
+        min(tokens, _TILE[0]),
+        min(workload.shape.vocabulary, _TILE[1]),
+        workload.shape.hidden,
+    )
+    casts = (rows + words) * hidden if workload.stream_bytes != workload.compute_bytes else 0
+    return (rows * words + casts) * workload.compute_bytes + tokens * hidden * workload.stream_bytes

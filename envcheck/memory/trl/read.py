@@ -1,4 +1,4 @@
-"""A TRL run as a plan, by what its release of GRPOTrainer does."""
+"""A TRL run as a workload, by what its release of GRPOTrainer does."""
 
 import re
 from dataclasses import replace
@@ -6,15 +6,15 @@ from dataclasses import replace
 from packaging.version import Version
 
 from envcheck.catalog.options import option
+from envcheck.catalog.spelling import style
 from envcheck.catalog.vocabulary import possible_releases
 from envcheck.memory.engine import budget_of
 from envcheck.memory.reader import Reader
 from envcheck.memory.shape import ALL_LINEAR
-from envcheck.memory.spelling import style
 from envcheck.memory.trl.logits import Head
-from envcheck.memory.trl.plan import TrlPlan
+from envcheck.memory.trl.phases import TrlWorkload
 from envcheck.memory.trl.sharding import ZERO_BUCKET, ZERO_LIVE
-from envcheck.run import Setting
+from envcheck.records.run import Setting
 from envcheck.versions import within
 
 # What PEFT adapts in a Llama-style model when target_modules is not given.
@@ -28,7 +28,7 @@ _APPROXIMATE = {
 }
 
 
-def read_trl(reader: Reader) -> TrlPlan:
+def read_trl(reader: Reader) -> TrlWorkload:
     run = reader.run
     trainer = "unsloth" if reader.setting("unsloth", False) else run.framework
     trainer = trainer if trainer in ("trl", "swift", "unsloth") else "fork"
@@ -60,7 +60,7 @@ def read_trl(reader: Reader) -> TrlPlan:
     beta = reader.option("beta", 0.0 if since("0.19") and trainer in ("trl", "unsloth") else 0.04)
     penalised = beta > 0 or not since("0.16")
     capability = next((gpu.capability for gpu in reader.facts.machine.gpus or ()), None)
-    plan = TrlPlan(
+    workload = TrlWorkload(
         shape=reader.shape,
         gpus=1,
         release=release,
@@ -92,10 +92,10 @@ def read_trl(reader: Reader) -> TrlPlan:
         reference_bytes=_reference_bytes(reader, release, weight_bytes) if penalised and not rank else 0,
         expandable=reader.expandable(),
     )
-    plan = _with_rollout(reader, _with_optimizer(reader, _with_sharding(reader, plan)))
-    corrected = plan.vllm and since("0.23") and reader.option("vllm_importance_sampling_correction", True)
-    stale = reader.option("num_iterations", 1) > 1 or accumulation % plan.generation_steps
-    return replace(plan, scores=plan.head != "rows" and bool(penalised or corrected or stale))
+    workload = _with_rollout(reader, _with_optimizer(reader, _with_sharding(reader, workload)))
+    corrected = workload.vllm and since("0.23") and reader.option("vllm_importance_sampling_correction", True)
+    stale = reader.option("num_iterations", 1) > 1 or accumulation % workload.generation_steps
+    return replace(workload, scores=workload.head != "rows" and bool(penalised or corrected or stale))
 
 
 def _checkpointing(reader: Reader, by_default: bool) -> bool:
@@ -160,7 +160,7 @@ def _head(reader: Reader, release: Version, trainer: str) -> Head:
     return "scaled" if release >= Version("0.16") else "selective"
 
 
-def _with_sharding(reader: Reader, plan: TrlPlan) -> TrlPlan:
+def _with_sharding(reader: Reader, workload: TrlWorkload) -> TrlWorkload:
     run, present = reader.run, reader.facts.machine.gpu_count or 1
     visible = run.get("visible_gpus")
     present = len(visible.value) or 1 if visible else present
@@ -169,8 +169,10 @@ def _with_sharding(reader: Reader, plan: TrlPlan) -> TrlPlan:
             f"The files limit the run's GPUs without showing how; it is taken to see all {present}.",
             sure=False,
         )
-    mapped = reader.setting("device_map", False) or (plan.release >= Version("0.26") and not plan.own_load)
-    alone = plan.trainer == "unsloth" or reader.setting("device_map", False)
+    mapped = reader.setting("device_map", False) or (
+        workload.release >= Version("0.26") and not workload.own_load
+    )
+    alone = workload.trainer == "unsloth" or reader.setting("device_map", False)
     gpus = reader.get("processes", 1 if alone else present)
     stage = run.settings.get("zero_stage")
     if stage is None and gpus == 1 and run.options_whole and "deepspeed" not in run.options:
@@ -182,7 +184,7 @@ def _with_sharding(reader: Reader, plan: TrlPlan) -> TrlPlan:
         )
         if reader.cheapest:
             return replace(
-                plan, gpus=gpus, zero=3, offload_optimizer=True, offload_weights=True, gathers=False
+                workload, gpus=gpus, zero=3, offload_optimizer=True, offload_weights=True, gathers=False
             )
         stage = Setting("", usual)
     reader.sure &= stage.certain
@@ -198,11 +200,11 @@ def _with_sharding(reader: Reader, plan: TrlPlan) -> TrlPlan:
         return auto if setting and setting.value == "auto" else reader.known(setting, default) or default
 
     return replace(
-        plan,
+        workload,
         gpus=gpus,
         zero=zero,
         fsdp=fsdp,
-        spread=present if mapped and gpus == 1 and zero is None and plan.trainer != "unsloth" else 1,
+        spread=present if mapped and gpus == 1 and zero is None and workload.trainer != "unsloth" else 1,
         offload_optimizer=zero is not None and reader.setting("offload_optimizer", False),
         offload_weights=fsdp_offload if fsdp else zero == 3 and reader.setting("offload_parameters", False),
         on_disk=any(each.value == "nvme" for each in (*run.deepspeed.values(), *run.accelerate.values())),
@@ -212,49 +214,49 @@ def _with_sharding(reader: Reader, plan: TrlPlan) -> TrlPlan:
     )
 
 
-def _with_optimizer(reader: Reader, plan: TrlPlan) -> TrlPlan:
+def _with_optimizer(reader: Reader, workload: TrlWorkload) -> TrlWorkload:
     # transformers picks the fused AdamW from 4.55 on, where torch is 2.8 or newer.
     facts = reader.facts
     fused = [within(facts.version("transformers"), ">=4.55"), within(facts.version("torch"), ">=2.8")]
-    by_default = False not in fused and (reader.cheapest or all(fused) or plan.release >= Version("0.22"))
+    by_default = False not in fused and (reader.cheapest or all(fused) or workload.release >= Version("0.22"))
     name = reader.known(reader.run.options.get("optim"), "") or f"adamw_torch{'_fused' * by_default}"
     if "paged" in name and reader.cheapest:
-        return replace(plan, moments=0, foreach=False)  # its state spills to the host
+        return replace(workload, moments=0, foreach=False)  # its state spills to the host
     if "adam" not in name:
         reader.assume(f"The {name} optimizer is taken to keep little state.")
-        return replace(plan, moments=1 if "lion" in name else 0, foreach=False)
+        return replace(workload, moments=1 if "lion" in name else 0, foreach=False)
     return replace(
-        plan,
+        workload,
         moment_bytes=1 if "8bit" in name or "4bit" in name else 4 if "32bit" in name else 0,
         foreach=name == "adamw_torch" and "optimizer.type" not in reader.run.deepspeed,
     )
 
 
-def _with_rollout(reader: Reader, plan: TrlPlan) -> TrlPlan:
+def _with_rollout(reader: Reader, workload: TrlWorkload) -> TrlWorkload:
     steps = reader.option("steps_per_generation", 0)
-    whole = reader.option("generation_batch_size", 0) // (plan.batch * plan.gpus)
-    together = plan.release >= Version("0.17") and plan.trainer != "fork"
-    plan = replace(
-        plan,
-        generation_steps=steps or whole or (plan.accumulation if together else 1),
+    whole = reader.option("generation_batch_size", 0) // (workload.batch * workload.gpus)
+    together = workload.release >= Version("0.17") and workload.trainer != "fork"
+    workload = replace(
+        workload,
+        generation_steps=steps or whole or (workload.accumulation if together else 1),
         steps_stated=bool(steps),
     )
     if not reader.get("vllm", False, False):
-        return plan
-    mode = reader.get("vllm_mode", "colocate" if plan.release >= Version("1") else "server", "server")
+        return workload
+    mode = reader.get("vllm_mode", "colocate" if workload.release >= Version("1") else "server", "server")
     # TRL 0.14 and 0.15 let vLLM onto the first trainer's GPU if they are told to, or have no other.
     first_gpu = reader.option("vllm_device", "auto") == "cuda:0" or reader.facts.machine.gpu_count == 1
     shared = mode == "colocate" or (mode == "device" and first_gpu)
     if not shared:
         reader.assume("vLLM has GPUs of its own, of the same kind. The bars show the trainer's.")
     if mode == "server" and reader.run.engine is None:
-        return replace(plan, vllm="apart", engine_prefix=None)
-    unsloth = plan.trainer == "unsloth"
+        return replace(workload, vllm="apart", engine_prefix=None)
+    unsloth = workload.trainer == "unsloth"
     # Until 0.25 TRL asks a colocated vLLM for no more context than the two limits.
-    limited = mode == "colocate" and plan.release < Version("0.26") and plan.trainer != "swift"
+    limited = mode == "colocate" and workload.release < Version("0.26") and workload.trainer != "swift"
     tensor_parallel = reader.setting("tensor_parallel", 1)
     return replace(
-        plan,
+        workload,
         vllm="colocate" if shared else "apart",
         share=min(
             1.0,
@@ -265,12 +267,14 @@ def _with_rollout(reader: Reader, plan: TrlPlan) -> TrlPlan:
         budget="unsloth"
         if unsloth
         else budget_of(reader.facts.version("vllm"), v1=reader.variable("VLLM_USE_V1") != "0"),
-        engine_prefix="" if unsloth or (mode == "server" and plan.trainer != "swift") else "vllm_",
+        engine_prefix="" if unsloth or (mode == "server" and workload.trainer != "swift") else "vllm_",
         tensor_parallel=tensor_parallel,
         sleeps=reader.setting("vllm_sleep", False)
         or (unsloth and reader.variable("UNSLOTH_VLLM_STANDBY") == "1"),
         context=reader.setting("vllm_max_model_len", 0) or (None if limited else reader.context()),
-        engine_sequences=plan.rows * plan.generation_steps * tensor_parallel if mode == "colocate" else 256,
-        yields_optimizer=plan.trainer == "swift" and reader.option("offload_optimizer", False),
-        yields_weights=plan.trainer == "swift" and reader.option("offload_model", False),
+        engine_sequences=workload.rows * workload.generation_steps * tensor_parallel
+        if mode == "colocate"
+        else 256,
+        yields_optimizer=workload.trainer == "swift" and reader.option("offload_optimizer", False),
+        yields_weights=workload.trainer == "swift" and reader.option("offload_model", False),
     )

@@ -1,4 +1,4 @@
-"""A verl run as a plan, by what its release's FSDP workers do."""
+"""A verl run as a workload, by what its release's FSDP workers do."""
 
 from dataclasses import replace
 
@@ -10,7 +10,7 @@ from envcheck.memory.engine import budget_of
 from envcheck.memory.reader import Reader, T
 from envcheck.memory.shape import ALL_LINEAR, shape_of
 from envcheck.memory.verl.names import named
-from envcheck.memory.verl.plan import Batch, VerlPlan
+from envcheck.memory.verl.phases import Batch, VerlWorkload
 from envcheck.versions import within
 
 
@@ -24,7 +24,7 @@ class _Options:
         )
 
 
-def read_verl(reader: Reader) -> VerlPlan:
+def read_verl(reader: Reader) -> VerlWorkload:
     run, facts = reader.run, reader.facts
     easyr1 = any(name.startswith("worker.") for name in run.options)
     option = _Options(reader, easyr1)
@@ -89,7 +89,7 @@ def read_verl(reader: Reader) -> VerlPlan:
         reader.assume("The rollout engine is taken to use its share as vLLM does.", sure=False)
     if option("reward_model.enable reward.reward_model.enable", False):
         reader.assume("The reward model is not counted.")
-    plan = VerlPlan(
+    workload = VerlWorkload(
         shape=reader.shape,
         release=release,
         easyr1=easyr1,
@@ -145,13 +145,15 @@ def read_verl(reader: Reader) -> VerlPlan:
         # Until 0.6, verl does not hand its max_num_seqs on to vLLM.
         engine_sequences=option("@rollout.max_num_seqs", 1024) if release >= Version("0.6") else 256,
     )
-    plan = replace(plan, offload_policy=plan.fsdp2 and option("@actor.fsdp_config.offload_policy", False))
+    workload = replace(
+        workload, offload_policy=workload.fsdp2 and option("@actor.fsdp_config.offload_policy", False)
+    )
     if not option("critic.enable", option("algorithm.adv_estimator", "grpo" if easyr1 else "gae") == "gae"):
-        return plan
+        return workload
     update = batch(
         "critic.ppo_micro_batch_size", "critic.use_dynamic_bsz", "critic.ppo_max_token_len_per_gpu", 4
     )
-    return _with_critic(option, replace(plan, critic_update=update))
+    return _with_critic(option, replace(workload, critic_update=update))
 
 
 def _runs_v1(reader: Reader) -> bool:
@@ -161,21 +163,21 @@ def _runs_v1(reader: Reader) -> bool:
     return {"0": False, "1": True}.get(reader.variable("VLLM_USE_V1"), by_default)
 
 
-def _with_critic(option: _Options, plan: VerlPlan) -> VerlPlan:
+def _with_critic(option: _Options, workload: VerlWorkload) -> VerlWorkload:
     reader = option.reader
     path = reader.known(reader.run.options.get("critic.model.path"), "")
     shape = reader.shape if path == reader.model.name else shape_of(from_name(path or ""))
     if shape is None:
         reader.assume("The critic is taken to be as large as the actor.", sure=False)
-    table = "critic.fsdp" if plan.release >= Version("0.8") else "critic.model.fsdp_config"
+    table = "critic.fsdp" if workload.release >= Version("0.8") else "critic.model.fsdp_config"
     return replace(
-        plan,
+        workload,
         critic=shape or reader.shape,
         critic_table=table,
         critic_bytes=reader.size(option(f"{table}.model_dtype", "fp32"), 4),
-        critic_packed=option("critic.model.use_remove_padding", plan.release >= Version("0.8")),
+        critic_packed=option("critic.model.use_remove_padding", workload.release >= Version("0.8")),
         critic_checkpointing=option(
-            "critic.model.enable_gradient_checkpointing", plan.release >= Version("0.2")
+            "critic.model.enable_gradient_checkpointing", workload.release >= Version("0.2")
         ),
         critic_offload_weights=option(f"{table}.param_offload", False),
         critic_offload_optimizer=option(f"{table}.optimizer_offload", False),

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
-from envcheck.diagnose.imports.resolver import Found, Resolver
+from envcheck.diagnose.import_proof.resolver import Found, Resolver
 from envcheck.interfaces.python.expressions import references
 from envcheck.interfaces.python.package import PackageSource
 from envcheck.interfaces.python.record import ANY, Definition, Step, split, top

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping
 from datetime import date
 from typing import Any
 
-from envcheck.diagnose.imports import starts
-from envcheck.diagnose.imports.members import ACCELERATOR, CONFIGS
+from envcheck.diagnose.import_proof import starts
+from envcheck.diagnose.import_proof.members import ACCELERATOR, CONFIGS
 from envcheck.interfaces.python.record import ABSENT, top
 from envcheck.interfaces.python.scope import COVERED
 from envcheck.versions import canonical

@@ -1,0 +1,106 @@
+"""A run as `fit`'s flags describe it, alone or on top of its files."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from difflib import get_close_matches
+
+from envcheck.catalog.options import schema
+from envcheck.catalog.spelling import style
+from envcheck.catalog.vocabulary import possible_releases
+from envcheck.commands.inputs import StrPath
+from envcheck.errors import InputError
+from envcheck.launch.dialects import derive
+from envcheck.launch.files import Files
+from envcheck.launch.settings import with_defaults
+from envcheck.launch.sharding import with_sharding
+from envcheck.memory.reader import TYPICAL_COMPLETION, TYPICAL_PROMPT
+from envcheck.records.facts import Facts, Package
+from envcheck.records.run import Location, Run, Setting, Via
+
+_FLAGS = Location("the command line")
+_MOST_TOKENS = 2**24
+_A_COUNT = re.compile(
+    r"batch_size|num_generations|_accumulation_steps|_length$|_per_(gpu|node)$|nnodes|rollout\.n$"
+)
+
+
+def described(
+    facts: Facts,
+    model: StrPath | None,
+    framework: str | None,
+    options: Mapping[str, object],
+    typical_prompt: int | None,
+    typical_completion: int | None,
+) -> Facts:
+    run = facts.run
+    if run is None:
+        facts, run = _bare(facts, framework)
+    if options or facts.run is None:
+        run = _with_options(facts, run, options)
+    settings = dict(run.settings)
+    if model is not None:
+        settings["model"] = Setting("--model", os.fspath(model), _FLAGS)
+    for name, tokens in ((TYPICAL_PROMPT, typical_prompt), (TYPICAL_COMPLETION, typical_completion)):
+        if tokens is not None:
+            if not 0 < tokens <= _MOST_TOKENS:
+                raise InputError(f"--{name.replace('_', '-')} takes 1 to {_MOST_TOKENS} tokens, not {tokens}")
+            settings[name] = Setting(name, tokens, _FLAGS)
+    return replace(facts, run=replace(run, settings=settings))
+
+
+def _bare(facts: Facts, framework: str | None) -> tuple[Facts, Run]:
+    """The framework's own GRPO script on every GPU: the installed release's, or else the newest."""
+    framework = framework or ("verl" if facts.has("verl") and not facts.has("trl") else "trl")
+    if framework not in ("trl", "verl"):
+        raise InputError(f"--framework takes trl or verl, not {framework!r}")
+    missing = {
+        name: Package(name, possible_releases(name, None)[-1])
+        for name in ((framework, "transformers") if framework == "trl" else (framework,))
+        if not facts.version(name)
+    }
+    facts, gpus = replace(facts, packages={**facts.packages, **missing}), facts.machine.gpu_count or 1
+    if framework == "trl":
+        processes = {"processes": Setting("processes", gpus, _FLAGS)}
+        return facts, Run("trl", "GRPOConfig", _FLAGS, processes, options_whole=True, own_options=frozenset())
+    given = {
+        "algorithm.adv_estimator": "grpo",
+        "trainer.n_gpus_per_node": gpus,
+        "actor_rollout_ref.rollout.name": "vllm",
+    }
+    options = {name: Setting(name, value, _FLAGS, via="override") for name, value in given.items()}
+    return facts, Run(
+        "verl", "ppo_trainer", _FLAGS, options=options, options_whole=True, own_options=frozenset()
+    )
+
+
+def _with_options(facts: Facts, run: Run, options: Mapping[str, object]) -> Run:
+    known = schema(replace(facts, run=run))
+    for name in options:
+        if known and known.has(name) is False and name not in run.options:
+            near = get_close_matches(name, known.options, n=1)
+            raise InputError(
+                f"{run.framework or 'the trainer'} has no option {name!r}"
+                + (f"; did you mean {near[0]}?" if near else "")
+            )
+    for name, value in options.items():
+        default = known.options.get(name, {}).get("default") if known else None
+        if isinstance(default, int | float) and isinstance(value, str):
+            kind = "true or false" if isinstance(default, bool) else "a number"
+            raise InputError(f"{name} takes {kind}, not {value!r}")
+        if _A_COUNT.search(name) and isinstance(value, int | float) and (value < 1 or value % 1):
+            raise InputError(f"{name} takes a whole number from 1, not {value}")
+    via: Via = style(run) or "flag"
+    given = {name: Setting(name, value, _FLAGS, via=via) for name, value in options.items()}
+    run = replace(run, options={**run.options, **given})
+    if "deepspeed" in given or not run.settings.keys() - {"processes"}:
+        run = with_sharding(run, None, Files([], live=facts.site is not None), launched=True)
+    # What a script says in its own code gives way too.
+    changed = {
+        name
+        for name, each in derive(replace(facts, run=run), run).items()
+        if each and each.location == _FLAGS
+    }
+    kept = {name: setting for name, setting in run.settings.items() if name not in changed}
+    return with_defaults(replace(run, settings=kept), facts)

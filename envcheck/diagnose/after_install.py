@@ -1,0 +1,103 @@
+"""What an environment would be after an install, worked out from the index."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from urllib.parse import unquote
+
+from packaging.requirements import Requirement
+
+from envcheck.catalog import index
+from envcheck.catalog.declared import declared
+from envcheck.records.facts import Facts, Package
+from envcheck.versions import canonical, parse_version, within
+
+
+@dataclass(frozen=True)
+class Installed:
+    facts: Facts
+    # What to ask the installer for, by package. A dependency that has to move is pinned too, or
+    # the installer would take its newest release, which is not the one that was diagnosed.
+    specs: Mapping[str, str]
+
+
+def nearest_versions(requirement: Requirement, facts: Facts) -> list[str | None]:
+    """The releases that fit, nearest to the installed one first; [None] if the index cannot say."""
+    name = canonical(requirement.name)
+    releases = index.releases(name)
+    if requirement.url:
+        return [_file_name(requirement.url).split("-")[1]]
+    if (pin := _pin(requirement)) is not None:
+        return [pin]
+    if not releases:
+        return [None]
+    installed = parse_version(facts.version(name))
+    versions = [parse_version(release.version) for release in releases]
+    here = sum(1 for version in versions if version and (installed is None or version < installed))
+    fitting = [
+        (abs(position - here), -position, release.version)
+        for position, (release, version) in enumerate(zip(releases, versions, strict=True))
+        if version
+        and not (version.is_prerelease or release.yanked)
+        and requirement.specifier.contains(version)
+        and within(facts.python, release.requires_python or "") is not False
+    ]
+    return [version for *_, version in sorted(fitting)]
+
+
+def install(facts: Facts, wanted: Iterable[tuple[Requirement, str | None]]) -> Installed | None:
+    """None if a dependency of what is wanted cannot be met."""
+    packages = dict(facts.packages)
+    specs: dict[str, str] = {}
+    queue = [(requirement, version, True) for requirement, version in wanted]
+    settled = {canonical(requirement.name) for requirement, _, _ in queue}
+    # One of these may require another, and must meet it at its new version.
+    packages |= {canonical(each.name): Package(canonical(each.name), version) for each, version, _ in queue}
+    while queue:
+        requirement, version, asked = queue.pop(0)
+        name = canonical(requirement.name)
+        packages[name] = Package(name, version)
+        if requirement.url:
+            packages[name] = Package(name, version, origin="file", source=_file_name(requirement.url))
+            specs[name] = requirement.url
+            continue
+        if asked:
+            extras = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""
+            specs[name] = f"{name}{extras}=={version}" if version else str(requirement)
+        for needed in declared(packages[name], facts):
+            other = canonical(needed.name)
+            if other in packages:
+                present = parse_version(packages[other].version)
+                if present is None or needed.specifier.contains(present, prereleases=True):
+                    continue
+                if other in settled:
+                    return None
+            elif other in settled or facts.has(other) is None:
+                continue
+            choices = nearest_versions(needed, facts)
+            if not choices:
+                return None
+            settled.add(other)
+            queue.append((needed, choices[0], other in packages and bool(choices[0]) and not _pin(needed)))
+    after = replace(facts, packages=packages, absent=facts.absent - set(packages))
+    if "torch" in settled:  # what was seen of the old torch says nothing of the new one
+        after = replace(after, machine=replace(facts.machine, cuda_works=None))
+    if after.run:
+        from envcheck.launch import with_defaults
+
+        after = replace(after, run=with_defaults(after.run, after))
+    return Installed(after, specs)
+
+
+def uninstall(facts: Facts, names: Iterable[str]) -> Facts:
+    gone = frozenset(map(canonical, names))
+    packages = {name: package for name, package in facts.packages.items() if name not in gone}
+    return replace(facts, packages=packages, absent=facts.absent | gone)
+
+
+def _file_name(url: str) -> str:
+    return unquote(url.rpartition("/")[2])
+
+
+def _pin(requirement: Requirement) -> str | None:
+    exact = (bound.version for bound in requirement.specifier if bound.operator == "==")
+    return next((version for version in exact if not version.endswith("*")), None)

@@ -1,0 +1,99 @@
+"""num_generations against the batch, in TRL and in ms-swift, which took TRL's formulas."""
+
+from collections.abc import Iterator
+from math import gcd, prod
+
+from envcheck.diagnose.outcome import Fault
+from envcheck.diagnose.run_view import RunView, divisors, listed, nearest, nearest_multiple, run_check
+
+_BATCH = "per_device_train_batch_size"
+
+
+def _since(settings: RunView, *, trl: str, swift: str) -> bool:
+    return not settings.before(swift if settings.run.framework == "swift" else trl)
+
+
+def _factors(settings: RunView) -> dict[str, int]:
+    """The options whose product, with the processes, is the number of completions generated at once."""
+    factors = {_BATCH: settings.number(_BATCH)}
+    if steps := settings.limit("steps_per_generation"):
+        factors["steps_per_generation"] = steps
+    elif _since(settings, trl="0.17", swift="3.4"):
+        factors["gradient_accumulation_steps"] = settings.number("gradient_accumulation_steps")
+    return factors
+
+
+@run_check
+def train(settings: RunView) -> Iterator[Fault]:
+    generations = settings.number("num_generations")
+    if not _since(settings, trl="0.15", swift="3.1.1"):
+        return
+    if batch := settings.limit("generation_batch_size"):
+        factors, formula = {"generation_batch_size": batch}, "generation_batch_size"
+    else:
+        factors = _factors(settings)
+        if prod(factors.values()) % generations == 0:
+            return  # on any number of GPUs
+        processes = settings.count("processes")
+        batch = processes * prod(factors.values())
+        formula = " x ".join(
+            [f"{processes} training process(es)", *(f"{key} {factors[key]}" for key in factors)]
+        )
+    if batch % generations:
+        knob, value = list(factors.items())[-1]
+        yield _uneven(settings, "num_generations", batch, formula, knob, value)
+
+
+@run_check
+def evaluation(settings: RunView) -> Iterator[Fault]:
+    strategy = settings.option("evaluation_strategy", None) or settings.option("eval_strategy", "no")
+    unchecked = settings.before("0.15") or (settings.before("0.22") and not settings.before("0.20"))
+    if unchecked or strategy in ("no", None, False):
+        return
+    name = "num_generations_eval" if settings.limit("num_generations_eval") else "num_generations"
+    knob = "per_device_eval_batch_size"
+    generations, each = settings.number(name), settings.number(knob)
+    if each % generations and (batch := each * settings.count("processes")) % generations:
+        yield _uneven(
+            settings, name, batch, f"{batch // each} training process(es) x {knob} {each}", knob, each
+        )
+
+
+def _uneven(settings: RunView, name: str, batch: int, formula: str, knob: str, value: int) -> Fault:
+    generations = settings.number(name)
+    step = generations // gcd(generations, batch // value)
+    fix = f"Set {settings.spell(knob, -(-value // step) * step)}."
+    if valid := divisors(batch, least=2):
+        other = settings.spell(name, nearest(generations, valid))
+        fix = f"Set {other} (valid: {listed(valid)}). To keep {generations}: {fix}"
+    where = settings.where(name, knob, _BATCH)
+    return settings.fault(where, name=name, generations=generations, batch=batch, formula=formula, fix=fix)
+
+
+@run_check
+def generation_batch(settings: RunView) -> Iterator[Fault]:
+    name = "generation_batch_size"
+    if batch := settings.limit(name):
+        step = settings.number(_BATCH)
+        # Before 0.19.1 a missing pair of brackets left the processes out of TRL's check.
+        if _since(settings, trl="0.19.1", swift="3.6"):
+            step *= settings.count("processes")
+        if batch % step:
+            generations = settings.number("num_generations")
+            valid = nearest_multiple(batch, step * generations // gcd(step, generations))
+            yield settings.fault(
+                settings.where(name), batch=batch, step=step, edit=settings.spell(name, valid)
+            )
+
+
+@run_check
+def reward_weights(settings: RunView) -> Iterator[Fault]:
+    """The rewards are a script's list, or are named by options as in open-r1, TRL's script and ms-swift."""
+    weights, rewards = settings.option("reward_weights", None), settings.option("reward_funcs", None)
+    models = any(settings.option(name, None) for name in ("reward_model_name_or_path", "reward_model"))
+    if weights is not None and "rewards" in settings.run.settings:
+        rewards, models = [None] * settings.get("rewards"), False
+    if weights is not None and rewards is not None and not models:
+        given, needed = (len(each) if isinstance(each, list) else 1 for each in (weights, rewards))
+        if given != needed:
+            yield settings.fault(settings.where("reward_weights"), given=given, needed=needed)

@@ -1,0 +1,86 @@
+"""Without chunked prefill, vLLM's token budget has to hold its whole context."""
+
+from collections.abc import Iterator
+
+from envcheck.diagnose import rule_facts
+from envcheck.diagnose.checks.run.placement import engine_number, engine_option
+from envcheck.diagnose.checks.run.verl_batches import ROLLOUT
+from envcheck.diagnose.checks.run.verl_workers import is_synchronous, rollout_context
+from envcheck.diagnose.outcome import Fault, Unknown
+from envcheck.diagnose.run_view import RunView, Unsettled, run_check
+from envcheck.records.facts import Facts
+from envcheck.records.run import Engine
+from envcheck.versions import parse_version, within
+
+_TOKENS, _LENGTH, _SWITCH = "max_num_batched_tokens", "max_model_len", "enable_chunked_prefill"
+# Past this context, the V0 engine may turn chunked prefill on by itself.
+_LONG_CONTEXT = 32768
+
+
+def unchunked(facts: Facts) -> Iterator[Fault | Unknown]:
+    if facts.run is None or facts.run.framework != "verl":
+        yield from _own_engine(facts)
+    else:
+        yield from _verl_rollout(facts)
+
+
+@run_check
+def _own_engine(settings: RunView) -> Iterator[Fault]:
+    engine = settings.run.engine
+    if engine is None or engine.command not in ("vllm serve", "LLM") or _TOKENS not in engine.options:
+        return
+    negated = engine.options.get(f"no_{_SWITCH}")
+    chunked = not settings.value(negated, _SWITCH) if negated else engine_option(settings, engine, _SWITCH)
+    if chunked or engine_option(settings, engine, _TOKENS) is None:
+        return
+    if not (_is_v0(settings, engine) or (chunked is False and _v1_obeys(settings))):
+        return
+    tokens = engine_number(settings, engine, _TOKENS)
+    asked = engine_option(settings, engine, _LENGTH)
+    length = settings.model_context() if asked is None else engine_number(settings, engine, _LENGTH)
+    if tokens < length and (chunked is False or length <= _LONG_CONTEXT):
+        fix = f"Turn {_SWITCH} on, or raise {_TOKENS} to {length}, or set {_LENGTH} to {tokens} or less."
+        yield settings.fault(engine.options[_TOKENS].location, tokens=tokens, length=length, fix=fix)
+
+
+@run_check
+def _verl_rollout(settings: RunView) -> Iterator[Fault]:
+    """verl's server drops a False from vLLM's flags. 0.9.1 passes it on, and raises the budget to match."""
+    if not is_synchronous(settings) or settings.option(f"{ROLLOUT}.{_SWITCH}", True):
+        return
+    tokens = settings.number(f"{ROLLOUT}.{_TOKENS}")
+    length = rollout_context(settings)
+    if tokens < length and (_is_v0(settings) or _v1_obeys(settings)):
+        where = settings.where(f"{ROLLOUT}.{_TOKENS}", f"{ROLLOUT}.{_SWITCH}")
+        fix = f"Set {ROLLOUT}.{_TOKENS}={length}."
+        yield settings.fault(where, tokens=tokens, length=length, fix=fix)
+
+
+def _vllm(settings: RunView, bounds: str) -> bool:
+    if parse_version(version := settings.facts.version("vllm")) is None:
+        raise Unsettled("vllm")
+    inside = within(version, bounds)
+    settings.certain &= inside is not None
+    return inside is not False
+
+
+def _v1_obeys(settings: RunView) -> bool:
+    """Before 0.11.1 the V1 engine chunks whatever it is told."""
+    return _vllm(settings, ">=0.11.1")
+
+
+def _is_v0(settings: RunView, engine: Engine | None = None) -> bool:
+    def variable(name: str) -> str:
+        if engine and name in engine.variables:
+            return str(settings.value(engine.variables[name], f"env.{name}") or "")
+        value = rule_facts.read(settings.facts, f"env.{name}").value
+        return "" if value is None else str(value)
+
+    if not _vllm(settings, "<0.11"):
+        return False
+    if chosen := variable("VLLM_USE_V1"):
+        return chosen == "0"
+    # From 0.8 V1 is the default, but it gives way to V0 for a back end that it lacks.
+    return _vllm(settings, "<0.8") or (
+        variable("VLLM_ATTENTION_BACKEND") == "XFORMERS" and _vllm(settings, "<=0.10.0")
+    )

@@ -1,0 +1,199 @@
+"""verl's batch sizes against each other and the number of GPUs."""
+
+from collections.abc import Iterator
+from math import gcd
+
+from envcheck.diagnose.outcome import Fault
+from envcheck.diagnose.run_view import RunView, divisors, listed, nearest, nearest_multiple, run_check
+
+ACTOR, REFERENCE, ROLLOUT = (f"actor_rollout_ref.{part}" for part in ("actor", "ref", "rollout"))
+_TRAIN = "data.train_batch_size"
+
+
+def world(settings: RunView) -> int:
+    return settings.number("trainer.n_gpus_per_node") * settings.number("trainer.nnodes")
+
+
+def trained_roles(settings: RunView) -> list[str]:
+    enabled = settings.option("critic.enable", None)
+    critic = settings.option("algorithm.adv_estimator") == "gae" if enabled is None else enabled
+    return [ACTOR, "critic"] if critic else [ACTOR]
+
+
+def uses_reference(settings: RunView) -> bool:
+    switches = ("algorithm.use_kl_in_reward", f"{ACTOR}.use_kl_loss")
+    return settings.before("0.4") or any(settings.option(name) for name in switches)
+
+
+def is_fsdp(settings: RunView, role: str = ACTOR) -> bool:
+    return str(settings.option(f"{role}.strategy")).startswith("fsdp")
+
+
+def sequence_parallel(settings: RunView, role: str) -> tuple[str, int]:
+    """The key in force and its value: newer releases take it in the engine's table too."""
+    names = [f"{role}.{table}ulysses_sequence_parallel_size" for table in ("", "fsdp_config.", "fsdp.")]
+    names.append(f"{role}.veomni.ulysses_parallel_size")
+    return max(((name, settings.number(name, 1)) for name in names), key=lambda pair: pair[1])
+
+
+def _dynamic(settings: RunView, role: str) -> bool:
+    return bool(settings.option(f"{role}.use_dynamic_bsz", False))
+
+
+def _model_parallel(settings: RunView) -> int:
+    kinds = ("tensor_model", "pipeline_model", "context")
+    tensor, pipeline, context = (
+        settings.number(f"{ACTOR}.megatron.{kind}_parallel_size", 1) for kind in kinds
+    )
+    return tensor * pipeline * context
+
+
+@run_check
+def train_batch(settings: RunView) -> Iterator[Fault]:
+    if not settings.before("0.6") and _dynamic(settings, ACTOR):
+        return
+    prompts, step = settings.number(_TRAIN), world(settings)
+    samples, target = settings.number(f"{ROLLOUT}.n", 1), f"{step} GPUs"
+    if settings.before("0.5") and settings.option(f"{ROLLOUT}.mode", "sync") == "sync" and prompts % step:
+        samples = 1  # these releases deal out the prompts before they repeat them
+    elif not settings.before("0.4") and settings.option(f"{ACTOR}.strategy") == "megatron":
+        replicas = max(1, step // _model_parallel(settings))
+        step = replicas * settings.number(f"{ACTOR}.ppo_micro_batch_size_per_gpu")
+        target = f"{replicas} replicas x {step // replicas} per micro-batch"
+    if prompts * samples % step:
+        step //= gcd(step, samples)
+        batch = f"{prompts}" + (f" x rollout.n {samples}" if samples > 1 else "")
+        valid = nearest_multiple(prompts, step)
+        yield settings.fault(settings.where(_TRAIN), batch=batch, target=target, step=step, valid=valid)
+
+
+@run_check
+def model_parallel(settings: RunView) -> Iterator[Fault]:
+    if settings.option(f"{ACTOR}.strategy") == "megatron":
+        name, size = f"{ACTOR}.megatron.tensor_model_parallel_size", _model_parallel(settings)
+        what = "Megatron's tensor x pipeline x context parallel size"
+    else:
+        name, size = sequence_parallel(settings, ACTOR)
+        what = name
+    if size > 1 and (gpus := world(settings)) % size:
+        yield settings.fault(
+            settings.where(name), what=what, size=size, gpus=gpus, valid=listed(divisors(gpus))
+        )
+
+
+@run_check
+def mini_batch_size(settings: RunView) -> Iterator[Fault]:
+    for role in trained_roles(settings):
+        name = f"{role}.ppo_mini_batch_size"
+        if settings.before("0.3") or (role != ACTOR and name not in settings.run.options):
+            continue  # the critic follows the actor
+        if not _dynamic(settings, role) and (mini := settings.number(name)) > (
+            train := settings.number(_TRAIN)
+        ):
+            yield settings.fault(settings.where(name, _TRAIN), key=role, name=name, mini=mini, train=train)
+
+
+def _micro_batch_keys(settings: RunView) -> Iterator[str]:
+    """Those in use, without their `_per_gpu`."""
+    if not _dynamic(settings, ACTOR):
+        yield f"{ACTOR}.ppo_micro_batch_size"
+        yield f"{ROLLOUT}.log_prob_micro_batch_size"
+        if uses_reference(settings):
+            yield f"{REFERENCE}.log_prob_micro_batch_size"
+    if "critic" in trained_roles(settings) and not _dynamic(settings, "critic"):
+        yield "critic.ppo_micro_batch_size"
+
+
+@run_check
+def micro_batch_unset(settings: RunView) -> Iterator[Fault]:
+    names = [
+        f"{name}_per_gpu"
+        for name in _micro_batch_keys(settings)
+        if settings.option(f"{name}_per_gpu") is None and settings.option(name, None) is None
+    ]
+    if names:
+        edits = " ".join(f"{name}=1" for name in names)
+        yield settings.fault(settings.run.location, names=", ".join(names), edits=edits)
+
+
+@run_check
+def micro_batch_twice(settings: RunView) -> Iterator[Fault]:
+    for name in _micro_batch_keys(settings):
+        if settings.limit(name) and settings.limit(f"{name}_per_gpu"):
+            yield settings.fault(settings.where(name), key=name, name=name)
+
+
+@run_check
+def global_micro_batch(settings: RunView) -> Iterator[Fault]:
+    """The older keys count over all GPUs, and are divided among them."""
+    for name in _micro_batch_keys(settings):
+        size = settings.limit(name)
+        if size is None or settings.limit(f"{name}_per_gpu") or not is_fsdp(settings):
+            continue
+        role = name.rpartition(".")[0]
+        ranks = max(
+            1, world(settings) // sequence_parallel(settings, "critic" if role == "critic" else ACTOR)[1]
+        )
+        mini = settings.number(f"{role}.ppo_mini_batch_size") if role in (ACTOR, "critic") else size
+        if size < ranks:
+            why = f"is less than one sequence for each of {ranks} GPUs"
+        elif mini % size:
+            why = f"does not divide ppo_mini_batch_size {mini}"
+        else:
+            continue
+        valid = nearest(size, [each for each in divisors(mini) if each % ranks == 0] or [ranks])
+        yield settings.fault(settings.where(name), key=name, name=name, size=size, why=why, valid=valid)
+
+
+def _mini_batch_shares(settings: RunView) -> Iterator[tuple[str, int, int]]:
+    """For each FSDP role: the sequences in a mini-batch, and the ranks that share them."""
+    for role in trained_roles(settings):
+        if is_fsdp(settings, role):
+            repeated = role == ACTOR or not settings.before("0.4")
+            samples = settings.number(f"{ROLLOUT}.n", 1) if repeated else 1
+            ranks = max(1, world(settings) // sequence_parallel(settings, role)[1])
+            yield role, settings.number(f"{role}.ppo_mini_batch_size") * samples, ranks
+
+
+def _engine_workers(settings: RunView) -> bool:
+    return not settings.before("0.8") or settings.option("trainer.use_legacy_worker_impl", None) == "disable"
+
+
+@run_check
+def mini_batch_share(settings: RunView) -> Iterator[Fault]:
+    """The older workers round a rank's share down, and mind only if nothing is left."""
+    for role, sequences, ranks in _mini_batch_shares(settings):
+        if sequences < ranks or (sequences % ranks and _engine_workers(settings)):
+            name = f"{role}.ppo_mini_batch_size"
+            mini = settings.number(name)
+            step = ranks // gcd(ranks, sequences // mini)
+            yield settings.fault(
+                settings.where(name),
+                name=name,
+                sequences=sequences,
+                ranks=ranks,
+                step=step,
+                valid=nearest_multiple(mini, step),
+            )
+            return
+
+
+@run_check
+def micro_batch_share(settings: RunView) -> Iterator[Fault]:
+    for role, sequences, ranks in _mini_batch_shares(settings):
+        name, share = f"{role}.ppo_micro_batch_size_per_gpu", sequences // ranks
+        micro = settings.limit(name)
+        # The older workers make the check even where dynamic batches leave the key unused.
+        checked = not _dynamic(settings, role) if _engine_workers(settings) else not settings.before("0.4")
+        if checked and micro and share % micro:
+            valid = divisors(share)
+            best = max(each for each in valid if each < micro)
+            yield settings.fault(
+                settings.where(name),
+                key=role,
+                name=name,
+                micro=micro,
+                share=share,
+                valid=listed(valid),
+                best=best,
+            )

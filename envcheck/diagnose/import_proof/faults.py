@@ -1,0 +1,127 @@
+"""Failed steps -> one fault for each root cause, with the changes that may mend it."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from envcheck.catalog.rules import Remedy
+from envcheck.diagnose.import_proof import history
+from envcheck.diagnose.import_proof.guards import Truth
+from envcheck.diagnose.import_proof.stack import distribution
+from envcheck.diagnose.import_proof.walk import FailedStep
+from envcheck.diagnose.outcome import Fault
+from envcheck.interfaces.python.record import split, top
+from envcheck.interfaces.python.scope import SCRIPTS
+from envcheck.records.facts import Facts
+from envcheck.records.run import Location
+
+
+def of_kind(kind: str, failures: Iterable[FailedStep], facts: Facts) -> Iterator[Fault]:
+    return (_fault(cause, facts) for cause in _root_causes(failures) if cause[0].kind == kind)
+
+
+def _root_causes(failures: Iterable[FailedStep]) -> list[list[FailedStep]]:
+    """Two packages that disagree are one cause; so are all that miss one thing, and all that one lacks."""
+    causes: list[list[FailedStep]] = []
+    by_mark: dict[object, list[FailedStep]] = {}
+    for failure in sorted(failures, key=_precedence):
+        other = "" if failure.kind == "package" else failure.found.package
+        marks = frozenset((top(failure.body.module), other)), str(failure.found)
+        cause = next((by_mark[mark] for mark in marks if mark in by_mark), [])
+        if not cause:
+            causes.append(cause)
+        cause.append(failure)
+        by_mark.update(dict.fromkeys(marks, cause))
+    return causes
+
+
+def _precedence(failure: FailedStep) -> tuple[int, bool, bool, str, str]:
+    """The surest first, and then as a run would meet them: imports before calls."""
+    return (
+        -failure.certainty,
+        bool(failure.body.name),
+        failure.kind == "call",
+        str(failure.found),
+        str(failure.body),
+    )
+
+
+def _fault(cause: Sequence[FailedStep], facts: Facts) -> Fault:
+    first = cause[0]
+    body, found, sure = first.body, first.found, first.certainty is Truth.YES
+    others = sorted({str(each.found) for each in cause if each.certainty is first.certainty} - {str(found)})
+    location = _location(first, facts)
+    return Fault(
+        values={
+            "taker": _party(body.module, facts),
+            "giver": _party(found.module, facts),
+            "name": found.name.removesuffix(".__init__").rpartition(".")[2] or found.module,
+            "place": _dotted(body.module, body.name, facts),
+            "target": _dotted(found.module, found.name, facts),
+            "verb": "imports" if first.step.action == "import" else "uses",
+            "misfit": first.misfit,
+            "when": _when(first),
+            "others": f" The same goes for {_some(others)}." if others else "",
+        },
+        packages=frozenset(
+            distribution(top(each)) for each in (body.module, found.module) if top(each) != SCRIPTS
+        ),
+        key=location.file if location else "",
+        remedies=tuple(_remedies(cause, facts)),
+        severity="error" if sure else "warning",
+        location=location,
+    )
+
+
+def _when(failure: FailedStep) -> str:
+    if failure.certainty is Truth.YES:
+        return f"Every run of {failure.start} gets there."
+    if failure.doubt:
+        return f"A run of {failure.start} can get there. {failure.doubt}"
+    return f"A run of {failure.start} can get there; nothing given shows whether yours does."
+
+
+def _remedies(cause: Sequence[FailedStep], facts: Facts) -> Iterator[Remedy]:
+    """Upgrades come before downgrades, and at each the package that is asked moves first."""
+    failure = cause[0]
+    taker, giver = distribution(top(failure.body.module)), distribution(failure.found.package)
+    if failure.kind == "package":
+        yield Remedy(install=tuple(dict.fromkeys(distribution(each.found.package) for each in cause)))
+    for side in history.SIDES:
+        for name, nearest in ((giver, history.of_giver), (taker, history.of_taker)):
+            if version := nearest(failure, name, facts.version(name), side):
+                yield Remedy(install=(f"{name}{side}{version}",))
+    if location := _location(failure, facts):
+        yield Remedy(f"Change {location} to suit the installed version.")
+
+
+def _script(module: str, facts: Facts) -> str | None:
+    package, _, number = module.partition(".")
+    return list(facts.run.scripts)[int(number)] if facts.run and package == SCRIPTS else None
+
+
+def _party(module: str, facts: Facts) -> str:
+    name = distribution(top(module))
+    return _script(module, facts) or f"{name} {facts.version(name) or ''}".strip()
+
+
+def _dotted(module: str, name: str, facts: Facts) -> str:
+    script = _script(module, facts)
+    return name or script if script else f"{module}.{name}".rstrip(".")
+
+
+def _location(failure: FailedStep, facts: Facts) -> Location | None:
+    """In a script, the first line outside a comment that has the name. Steps keep no line numbers."""
+    path = _script(failure.body.module, facts) or _script(failure.found.module, facts)
+    if path is None or facts.run is None:
+        return None
+    module, name, attributes = split(failure.step.target)
+    word = [module, name, *attributes][-1] if failure.found.name else module
+    use = r"\(" if failure.kind == "call" else r"\b"
+    lines = enumerate(facts.run.scripts[path].split("\n"), 1)
+    return Location(
+        path, next((at for at, line in lines if re.match(rf"[^#]*\b{re.escape(word)}{use}", line)), None)
+    )
+
+
+def _some(items: Sequence[str]) -> str:
+    return items[0] + (f" and {len(items) - 1} more" if len(items) > 1 else "")

@@ -1,0 +1,131 @@
+"""The packages of one environment by their import names: which are there, and the source of each."""
+
+import re
+from pathlib import Path
+
+from envcheck.catalog import names
+from envcheck.catalog.declared import declared
+from envcheck.diagnose.import_proof import neighbours
+from envcheck.interfaces.python.record import Source
+from envcheck.interfaces.python.scope import COVERED, FRAMEWORKS, SCRIPTS
+from envcheck.probe.sources import Installation
+from envcheck.records.facts import Facts, Site
+from envcheck.versions import canonical, parse_version
+
+# Import names that are not their distribution's, with the distributions that provide each.
+_PROVIDERS = {
+    "PIL": ("pillow",),
+    "aiter": ("amd-aiter", "aiter"),
+    "awq": ("autoawq",),
+    "cpuinfo": ("py-cpuinfo",),
+    "cv2": ("opencv-python-headless", "opencv-python", "opencv-contrib-python"),
+    "dateutil": ("python-dateutil",),
+    "fla": ("fla-core", "flash-linear-attention"),
+    "flash_attn_interface": ("flash-attn-3",),
+    "flashinfer": ("flashinfer-python", "flashinfer"),
+    "functorch": ("torch",),
+    "google": ("protobuf",),
+    "grpc": ("grpcio",),
+    "hydra": ("hydra-core",),
+    "lmformatenforcer": ("lm-format-enforcer",),
+    "megatron": ("megatron-core",),
+    "openai_harmony": ("openai-harmony", "oss-harmony"),
+    "opentelemetry": ("opentelemetry-api",),
+    "pkg_resources": ("setuptools",),
+    "pynvml": ("nvidia-ml-py", "pynvml"),
+    "sklearn": ("scikit-learn",),
+    "triton": ("triton", "pytorch-triton", "pytorch-triton-rocm", "triton-rocm", "triton-windows"),
+    "yaml": ("pyyaml",),
+    "zmq": ("pyzmq",),
+}
+_COMMIT = re.compile(r"\+.*(git|\bg?[0-9a-f]{7})")
+
+
+def distribution(package: str) -> str:
+    return _PROVIDERS.get(package, (canonical(package),))[0]
+
+
+class Packages:
+    def __init__(self, facts: Facts) -> None:
+        self.facts = facts
+        self._live = _installation(facts.site) if facts.site else None
+        self._sources: dict[str, Source | None] = {}
+        self.unreleased: set[str] = set()  # packages known only by the releases around them
+        self.asked: set[str] = set()  # the distributions that any answer so far rests on
+
+    def installed(self, package: str) -> bool | None:
+        providers = _PROVIDERS.get(package, (canonical(package),))
+        self.asked.update(providers)
+        if self._live and not any(map(self._edited, providers)):
+            return self._live.has(package) or canonical(package) in self.facts.packages
+        answers = [self.facts.has(name) for name in providers]
+        if True in answers:
+            return True
+        return None if None in answers else False
+
+    def presumed(self, package: str) -> bool | None:
+        """As `installed`, but what an excerpt leaves out is there if a listed framework requires it."""
+        found = self.installed(package)
+        if found is not None:
+            return found
+        listed = (self.facts.packages[name] for name in FRAMEWORKS if self.installed(name))
+        required = {canonical(need.name) for each in listed for need in declared(each, self.facts)}
+        return distribution(package) in {"torch", *required} or None
+
+    def version(self, package: str) -> str | None:
+        self.asked.add(distribution(package))
+        return self.facts.version(distribution(package))
+
+    def source(self, package: str) -> Source | None:
+        """None if the package is not read, not there, or a build that the index does not know."""
+        if package not in self._sources:
+            self._sources[package] = self._source(package) if package in (*COVERED, SCRIPTS) else None
+        return self._sources[package]
+
+    def is_read_live(self, package: str) -> bool:
+        return self._live is not None and not self._edited(distribution(package))
+
+    def save(self) -> None:
+        if self._live:
+            self._live.save()
+
+    def consulted(self) -> list[str]:
+        """Every path that the answers rest on; none unless they are all about the files as installed."""
+        return self._live.consulted() if self._live and not any(map(self._edited, self.asked)) else []
+
+    def _source(self, package: str) -> Source | None:
+        if package == SCRIPTS:
+            # Imported late, as it brings the parser.
+            from envcheck.interfaces.python.script import ScriptSource
+
+            return ScriptSource(self.facts.run.scripts if self.facts.run else {})
+        self.asked.add(distribution(package))
+        if self._live and self.is_read_live(package):
+            return self._live.source(package, self.version(package))
+        listed = self.facts.packages.get(distribution(package))
+        if listed is None:
+            return None
+        version = parse_version(listed.version)
+        checkout = listed.origin in ("editable", "vcs") or _COMMIT.search(listed.version or "")
+        if version is None or not (checkout or version.is_prerelease):
+            return names.source(listed.name, listed.version)
+        self.unreleased.add(package)
+        return neighbours.common_source(listed.name, version)
+
+    def _edited(self, name: str) -> bool:
+        """Whether a fix that is being tried has added, moved or removed this distribution."""
+        metadata = self.facts.site.metadata.get(name) if self.facts.site else None
+        listed = self.facts.packages.get(name)
+        if listed is None or metadata is None:
+            return (listed is None) != (metadata is None)
+        return listed.origin is None and f"-{listed.version}" not in Path(metadata).name
+
+
+_latest: list[Installation] = []
+
+
+def _installation(site: Site) -> Installation:
+    """Facts edited for a trial fix share their Site. A new probe gives a new one, to be read afresh."""
+    if not _latest or _latest[0].site is not site:
+        _latest[:] = [Installation(site)]
+    return _latest[0]

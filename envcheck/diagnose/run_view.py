@@ -1,0 +1,174 @@
+"""How a check reads a run: plain values, with what is unknown or uncertain accounted for on the side."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import wraps
+from typing import Any
+
+from packaging.version import Version
+
+from envcheck.catalog.options import option
+from envcheck.catalog.vocabulary import possible_releases
+from envcheck.diagnose import rule_facts
+from envcheck.diagnose.outcome import Check, Fault, Unknown
+from envcheck.records.facts import Facts, Model, Package
+from envcheck.records.run import Location, Run, Setting
+from envcheck.versions import parse_version
+
+PACKAGES = {"trl": "trl", "verl": "verl", "openrlhf": "openrlhf", "swift": "ms-swift"}
+_FORMS = {"flag": "--{} {}", "file": "{}: {}"}
+_NO_FALLBACK = object()
+
+
+class Unsettled(Exception):
+    """Ends a check that needs a fact which nothing gives. The argument names it as a rule would."""
+
+
+@dataclass
+class RunView:
+    facts: Facts
+    run: Run
+    release: Version | None  # of the run's framework
+    certain: bool = True  # until a value is read that may not be the one in force
+
+    def option(self, name: str, otherwise: object = _NO_FALLBACK) -> Any:
+        """`otherwise` stands in where this release has no such option."""
+        setting = option(self.facts, name)
+        in_sight = self.run.options_whole or self.run.open_ended
+        if setting is None and otherwise is not _NO_FALLBACK and in_sight:
+            return otherwise
+        return self.value(setting, f"option.{name}")
+
+    def number(self, name: str, otherwise: object = _NO_FALLBACK) -> int:
+        return self.positive(self.option(name, otherwise), f"option.{name}")
+
+    def limit(self, name: str) -> int | None:
+        """A number that may be null, or missing from this release."""
+        return None if self.option(name, None) is None else self.number(name)
+
+    def get(self, name: str) -> Any:
+        return self.value(self.run.settings.get(name), f"run.{name}")
+
+    def count(self, name: str) -> int:
+        return self.positive(self.get(name), f"run.{name}")
+
+    def value(self, setting: Setting | None, subject: str) -> Any:
+        if setting is None or not setting.known:
+            raise Unsettled(subject)
+        self.certain &= setting.certain
+        return setting.value
+
+    def positive(self, value: object, subject: str) -> int:
+        if type(value) is not int or not 0 < value < 2**31:
+            raise Unsettled(subject)
+        return value
+
+    def before(self, release: str) -> bool:
+        if self.release is None:
+            raise Unsettled(PACKAGES.get(self.run.framework or "", "run.framework"))
+        return self.release < Version(release)
+
+    def gpus(self, wanted: int = 0) -> int:
+        """How many the training command sees on its machine. If that is unknown, the machine's own
+        count still answers when it falls short of `wanted`."""
+        present = self.facts.machine.gpu_count
+        visible = self.run.settings.get("visible_gpus")
+        if visible and not visible.known and present and wanted > present + self.facts.machine.hidden_gpus:
+            return present + self.facts.machine.hidden_gpus
+        if visible:
+            listed = len(self.value(visible, "env.CUDA_VISIBLE_DEVICES"))
+            return min(listed, present + self.facts.machine.hidden_gpus) if present else listed
+        if not present:  # with none, this is a login node or a laptop
+            raise Unsettled("gpu.count")
+        return present
+
+    def model(self) -> Model:
+        if self.facts.model is None:
+            raise Unsettled("model.type")
+        return self.facts.model
+
+    def model_context(self) -> int:
+        if (length := self.model().context) is None:
+            raise Unsettled("model.type")
+        return length
+
+    def spell(self, name: str, value: object) -> str:
+        """An option and a value, as the user's files would have them."""
+        like = self.run.options.get(name) or next(iter(self.run.options.values()), None)
+        return _FORMS.get(like.via or "" if like else "", "{}={}").format(name, value)
+
+    def where(self, *names: str) -> Location | None:
+        """The line of the first of these options or settings that the files set."""
+        found = (
+            table[name] for name in names for table in (self.run.options, self.run.settings) if name in table
+        )
+        return next((setting.location for setting in found if setting.location), self.run.location)
+
+    def fault(self, location: Location | None, /, *, key: str = "", **values: object) -> Fault:
+        return Fault(values, key=key, location=location, severity=None if self.certain else "warning")
+
+
+def run_check(check: Callable[[RunView], Iterable[Fault]]) -> Check:
+    """Make a rule's check. A dev build is judged as the releases on both sides of it, and only warned of
+    what they disagree on."""
+
+    @wraps(check)
+    def judged(facts: Facts) -> Iterator[Fault | Unknown]:
+        if facts.run is None:
+            yield rule_facts.unknown("run.framework")
+            return
+        readings = [_outcomes(check, settings) for settings in _readings(facts, facts.run)]
+        merged = {key: outcome for reading in readings for key, outcome in reading.items()}
+        for key, outcome in merged.items():
+            agreed = all(key in reading for reading in readings)
+            yield outcome if agreed or isinstance(outcome, Unknown) else replace(outcome, severity="warning")
+
+    return judged
+
+
+def _readings(facts: Facts, run: Run) -> Iterator[RunView]:
+    package = PACKAGES.get(run.framework or "", "")
+    version = parse_version(facts.version(package))
+    releases = possible_releases(package, facts.version(package)) if version else ()
+    if len(releases) < 2:
+        yield RunView(facts, run, version)
+        return
+    from envcheck.launch import with_defaults  # loaded by now, but not when there are no launch files
+
+    for release in dict.fromkeys((releases[0], releases[-1])):
+        # A live install keeps its own defaults, which are read from its files.
+        packages = facts.packages if facts.site else {**facts.packages, package: Package(package, release)}
+        as_release = replace(facts, packages=packages)
+        adjusted = with_defaults(run, as_release)
+        yield RunView(replace(as_release, run=adjusted), adjusted, Version(release))
+
+
+def _outcomes(
+    check: Callable[[RunView], Iterable[Fault]], settings: RunView
+) -> dict[object, Fault | Unknown]:
+    found: dict[object, Fault | Unknown] = {}
+    try:
+        for fault in check(settings):
+            found[fault.key] = fault
+    except Unsettled as missing:
+        found[Unknown] = rule_facts.unknown(missing.args[0])
+    return found
+
+
+def divisors(number: int, least: int = 1) -> list[int]:
+    small = [each for each in range(1, int(number**0.5) + 1) if number % each == 0]
+    return sorted(each for each in {*small, *(number // each for each in small)} if each >= least)
+
+
+def nearest(value: int, valid: Iterable[int]) -> int:
+    """Of two as near, the smaller, which needs less memory."""
+    return min(valid, key=lambda each: (abs(each - value), each))
+
+
+def nearest_multiple(value: int, step: int) -> int:
+    return nearest(value, (max(step, value // step * step), (value // step + 1) * step))
+
+
+def listed(values: Iterable[object]) -> str:
+    words = list(map(str, values))
+    return ", ".join(words if len(words) <= 12 else [*words[:12], "..."])

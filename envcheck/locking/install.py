@@ -1,0 +1,151 @@
+"""Install a lock folder into a fresh environment or an image, run the stages, and record the outcome."""
+
+import re
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from datetime import datetime, timezone
+from pathlib import Path
+
+from envcheck import cache
+from envcheck.catalog.rules import Rule
+from envcheck.errors import InputError
+from envcheck.locking import record
+from envcheck.locking.files import FLASH_ATTN, REQUIREMENTS
+from envcheck.locking.folder import is_as_written, write_files
+from envcheck.locking.target import gpus_in_words
+from envcheck.probe import probe
+from envcheck.probe.gpus import read_gpus
+from envcheck.probe.host import read_host
+from envcheck.probe.interpreter import inspect
+from envcheck.records.facts import Facts, Package
+from envcheck.records.findings import Finding, Report
+from envcheck.stages.causes import report_of
+from envcheck.stages.image import build_image, find_engine, run_in_image
+from envcheck.stages.runner import Selection, run_stages
+from envcheck.stages.script.outcome import Result
+from envcheck.text import read_text
+from envcheck.uv import run_uv
+
+Progress = Callable[[str], None]
+
+_FLASH_ATTN_NOT_BUILT = Result(
+    "skipped",
+    "This lock compiles flash-attn only in its image: see --image. Not proven: flash-attn's kernels.",
+)
+
+
+def prove_lock(
+    folder: Path, python: Path | None, plan: Selection, rules: Sequence[Rule], progress: Progress
+) -> Report:
+    written = _read_lock(folder, REQUIREMENTS)
+    wanted = written.target.python
+    if python and not f"{(found := inspect(python).version)}.".startswith(f"{wanted}."):
+        raise InputError(f"the lock is for Python {wanted}, and {python} is {found}")
+
+    with tempfile.TemporaryDirectory(prefix="verify-", dir=_scratch()) as name:
+        progress(f"Installing {folder / REQUIREMENTS} into a fresh Python {wanted} environment")
+        results = {"install": _install(folder / REQUIREMENTS, str(python or wanted), Path(name))}
+        if results["install"].status == "failed":
+            return report_of(results, lambda: _pinned(folder, wanted), rules)
+        fresh = Path(name, "venv/bin/python")
+        results |= run_stages(fresh, plan, progress)
+        if FLASH_ATTN in written.files and (not plan.names or "flash-attn" in plan.names):
+            results["flash-attn"] = _FLASH_ATTN_NOT_BUILT._replace(
+                status="failed" if plan.require_gpu else "skipped"
+            )
+        facts = probe(fresh)
+        # Without the site, a fix does not name an environment that is about to be deleted.
+        report = report_of(results, lambda: replace(facts, site=None), rules)
+    return _recorded(report, plan, facts, f"glibc {facts.machine.glibc}", folder, written)
+
+
+def prove_image(folder: Path, plan: Selection, rules: Sequence[Rule], progress: Progress) -> Report:
+    written = _read_lock(folder, REQUIREMENTS, "Dockerfile", "verify.py")
+    if plan.model and ":" in plan.model:
+        raise InputError("a container cannot mount a --model folder with a colon in its path")
+    engine, facts = find_engine(), _pinned(folder, written.target.python)
+    if facts.machine.arch != written.target.arch:
+        raise InputError(f"the lock is for {written.target.arch}, and this machine is {facts.machine.arch}")
+    tag = f"localhost/envcheck-verify:{record.digest((folder / REQUIREMENTS).read_bytes())[:12]}"
+    progress(f"Building {folder / 'Dockerfile'} with {engine}")
+    results = {"build": build_image(engine, folder, tag, progress)}
+    if results["build"].status == "failed":
+        return report_of(results, lambda: facts, rules)
+    results |= run_in_image(engine, tag, plan, facts.machine.vendor == "nvidia", progress)
+    report = report_of(results, lambda: facts, rules)
+    return _recorded(report, plan, facts, f"in its image under {engine}", folder, written)
+
+
+def _read_lock(folder: Path, *needed: str) -> record.Record:
+    for name in (record.NAME, *needed):
+        if not (folder / name).is_file():
+            raise InputError(
+                f"{folder} is not a lock folder: it has no {name}. For an environment, pass --python"
+            )
+    written = record.read_record(folder)
+    if not re.fullmatch(r"3\.\d+", written.target.python):
+        raise InputError(f"{folder / record.NAME} is damaged: target.python is not a version")
+    return written
+
+
+def _pinned(folder: Path, python: str) -> Facts:
+    """The lock's versions on this machine's hardware, where there is no environment to probe."""
+    pins = re.findall(r"^([a-z0-9-]+)==([^\s;]+)", read_text(folder / REQUIREMENTS), re.MULTILINE)
+    machine = replace(read_gpus(read_host()), nvcc=None, cuda_home=None)
+    return Facts({name: Package(name, version) for name, version in pins}, python=python, machine=machine)
+
+
+def _scratch() -> Path | None:
+    """Beside uv's cache, from which it links files instead of copying gigabytes into a small /tmp."""
+    try:
+        cache.folder().mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=cache.folder()):
+            return cache.folder().absolute()
+    except OSError:
+        return None
+
+
+def _install(requirements: Path, python: str, scratch: Path) -> Result:
+    steps = (
+        ["venv", "venv", f"--python={python}", "--no-project"],
+        ["pip", "sync", str(requirements.absolute()), "--require-hashes", "--python=venv/bin/python"],
+    )
+    for arguments in steps:
+        done = run_uv(arguments, scratch)
+        if done.returncode:
+            return Result("failed", "\n".join(done.stderr.splitlines()[-12:]), done.stderr)
+    return Result("passed", "uv installed every package by its hash into a fresh environment.")
+
+
+def _recorded(
+    report: Report, plan: Selection, facts: Facts, where: str, folder: Path, written: record.Record
+) -> Report:
+    """Only a run of the usual stages is kept, since it replaces this machine's last."""
+    machine = facts.machine
+    if plan.names or plan.model or (plan.require_gpu and not machine.gpus):
+        return report
+    driver = [f"driver {machine.driver}"] if machine.driver else []
+    words = [
+        gpus_in_words(facts),
+        *driver,
+        f"Python {facts.python}",
+        f"{machine.system} {machine.arch}",
+        where,
+    ]
+    today = datetime.now(timezone.utc).date().isoformat()
+    try:
+        _keep(record.Verification(today, ", ".join(words), report.stages or ()), folder, written)
+    except InputError as error:
+        fix = "Run `envcheck lock` again, into a folder that you can write."
+        note = Finding("verify-not-recorded", "note", "The outcome was not recorded", f"{error}.", fix, "run")
+        return replace(report, findings=(*report.findings, note))
+    return report
+
+
+def _keep(verification: record.Verification, folder: Path, installed: record.Record) -> None:
+    now = record.read_record(folder)
+    if now.files != installed.files or not is_as_written(folder / REQUIREMENTS, now):
+        raise InputError(f"{folder / REQUIREMENTS} is not the file that the record describes")
+    others = (one for one in now.verified if one.machine != verification.machine)
+    write_files(folder, {record.NAME: record.record_text(replace(now, verified=(*others, verification)))})

@@ -1,0 +1,214 @@
+"""From an order to a lock folder, or to the reasons why there can be none."""
+
+import shlex
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from envcheck.catalog import index
+from envcheck.catalog.rules import bundled_rules
+from envcheck.diagnose import diagnose
+from envcheck.errors import InputError
+from envcheck.locking import files, flash_attn, record
+from envcheck.locking.dockerfile import docker_commands
+from envcheck.locking.downloads import with_any_torch, with_torch_files
+from envcheck.locking.folder import check_writable, is_as_written, write_files
+from envcheck.locking.options import LockOptions
+from envcheck.locking.pins import Pin, read_pins
+from envcheck.locking.reasons import reasons
+from envcheck.locking.resolver import NoResolutionError
+from envcheck.locking.search import ResolvedStack
+from envcheck.locking.target import NEWEST_GLIBC, gpus_in_words, in_words
+from envcheck.locking.unrunnable import floors, no_vllm_kernels
+from envcheck.records.findings import SEVERITIES, Finding, Report
+from envcheck.records.lock import Locked
+from envcheck.release import VERSION
+from envcheck.text import read_text
+from envcheck.versions import within
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """A lock that exists already, whose reasons and verifications hold for as long as its pins do."""
+
+    record: record.Record
+    pins: Mapping[str, Pin]
+
+
+def read_lock(folder: Path, written: record.Record) -> Earlier:
+    paths = (folder / name for name in (files.REQUIREMENTS, files.FLASH_ATTN))
+    return Earlier(
+        written, read_pins("".join(read_text(path) for path in paths if is_as_written(path, written)))
+    )
+
+
+def make_lock(order: LockOptions, out: Path, *, upgrade: bool = False, pylock: bool = False) -> Report:
+    previous = check_writable(out, (*files.NAMES, *[files.PYLOCK] * pylock))
+    earlier = read_lock(out, previous) if previous else None
+    if earlier and not upgrade:
+        order = replace(
+            order, kept={**{name: pin.version for name, pin in earlier.pins.items()}, **order.kept}
+        )
+    order.progress(f"Resolving for {in_words(order.target)}")
+    order, remarks = flash_attn.without_useless_flash_attn(order)
+    if reason := no_vllm_kernels(order):
+        from envcheck.locking.refusal import for_vllm
+
+        return Report((for_vllm(order, reason),))
+    try:
+        stack = with_any_torch(order)
+    except NoResolutionError as conflict:
+        from envcheck.locking.refusal import for_conflict
+
+        return Report((for_conflict(order, conflict),))
+    if not stack.works:
+        from envcheck.locking.refusal import for_faults
+
+        report = _report(stack)
+        errors = [finding for finding in report.findings if finding.severity == "error"]
+        return replace(report, findings=(*errors, for_faults(stack), *stack.remarks))
+    stack = with_torch_files(flash_attn.settled(replace(stack, remarks=remarks)))
+    return write_lock(stack, out, earlier, pylock=pylock or has_pylock(out, previous))
+
+
+def has_pylock(folder: Path, previous: record.Record | None) -> bool:
+    """Whether an earlier lock wrote one, which would fall behind unless it is written again."""
+    return bool(previous and files.PYLOCK in previous.files and (folder / files.PYLOCK).exists())
+
+
+def write_lock(
+    stack: ResolvedStack, out: Path, earlier: Earlier | None, *, pylock: bool = False, why: str = ""
+) -> Report:
+    """`why` is the reason for every version, where they were not chosen here."""
+    stack = replace(stack, remarks=(*stack.remarks, *_caveats(stack)))
+    report = _report(stack)
+    if report.fails():
+        title = f"No working lock for {in_words(stack.facts)}"
+        refusal = Finding("no-working-lock", "error", title, "Nothing was written.", "See above.", "proof")
+        return replace(
+            report, findings=(*(one for one in report.findings if one.severity == "error"), refusal)
+        )
+    if not all(pin.hashes for pin in stack.pins.values()):
+        unhashed = ", ".join(name for name, pin in stack.pins.items() if not pin.hashes)
+        raise InputError(f"the index gives no hash for {unhashed}")
+    texts = files.lock_files(stack, pylock=pylock)
+    written = _record(stack, texts, earlier, why)
+    previous = check_writable(out, texts)  # again, since resolving takes a while
+    stale = [
+        name
+        for name in (files.FLASH_ATTN, files.PYLOCK)
+        if previous and name not in texts and is_as_written(out / name, previous)
+    ]
+    write_files(out, texts | {record.NAME: record.record_text(written)}, stale)
+    folder = f"./{out}" if str(out).startswith("-") else str(out)
+    locked = Locked(
+        folder=str(out),
+        target=in_words(stack.facts),
+        packages={name: pin.version for name, pin in stack.pins.items()},
+        reasons={name: choice.why for name, choice in written.choices.items()},
+        next_steps=(f"envcheck verify {shlex.quote(folder)}", *docker_commands(stack.facts, folder)),
+    )
+    return replace(report, lock=locked)
+
+
+def _report(stack: ResolvedStack) -> Report:
+    # That there is no GPU is the user's own answer here, and no news.
+    report = diagnose(stack.facts, [rule for rule in stack.order.rules if rule.id != "no-gpu"])
+    findings = sorted((*stack.remarks, *report.findings), key=lambda one: SEVERITIES.index(one.severity))
+    return replace(report, findings=tuple(findings))
+
+
+def _record(
+    stack: ResolvedStack, texts: Mapping[str, str], earlier: Earlier | None, why: str
+) -> record.Record:
+    order, machine = stack.order, stack.facts.machine
+    ignored = {rule.id for rule in bundled_rules()} - {rule.id for rule in order.rules}
+    written = record.Record(
+        envcheck=VERSION,
+        request=record.Asked(
+            requirements=tuple(map(str, order.request.requirements)),
+            constraints=tuple(map(str, order.request.constraints)),
+            as_of=order.as_of.isoformat() if order.as_of else None,
+            ignored_rules=tuple(sorted(ignored)),
+            overrides=tuple(map(str, order.request.overrides)),
+            flash_attn=order.request.flash_attn,
+            torch_backend=order.request.torch_backend,
+        ),
+        target=record.Target(
+            gpus_in_words(stack.facts),
+            machine.driver,
+            str(stack.facts.python),
+            str(machine.glibc),
+            str(machine.arch),
+        ),
+        choices={
+            name: record.Choice(stack.pins[name].version, why or own) for name, own in reasons(stack).items()
+        },
+        untested=order.as_of is None or order.as_of > index.index_date() or stack.resolution.undated,
+        advice=tuple(f"{one.title}. {one.detail} {one.fix}" for one in stack.remarks),
+        files={name: record.digest(text.encode()) for name, text in texts.items()},
+    )
+    if earlier is None or earlier.pins != stack.pins:
+        return written
+    before = earlier.record
+    if (before.target.python, before.target.arch) == (written.target.python, written.target.arch):
+        written = replace(written, verified=before.verified)
+    # Starting from kept pins, the search does not meet the faults that it once steered round.
+    if (before.request, before.target) == (written.request, written.target) and order.kept:
+        advice = dict.fromkeys((*before.advice, *written.advice))
+        return replace(written, choices=before.choices, advice=tuple(advice))
+    return written
+
+
+def _caveats(stack: ResolvedStack) -> Iterator[Finding]:
+    order, machine = stack.order, stack.facts.machine
+    if order.request.index_options:
+        yield Finding(
+            id="lock-needs-index",
+            severity="warning",
+            title="This lock was resolved with the index options of your requirements file",
+            detail="They may hold credentials, so they are not written into it.",
+            fix="Give the installer the same options, or set UV_EXTRA_INDEX_URL or PIP_EXTRA_INDEX_URL.",
+            evidence="rule",
+        )
+    if stack.resolution.undated:
+        yield Finding(
+            id="lock-undated-index",
+            severity="note",
+            title=f"Your index gives no upload dates, so some packages may be newer than {order.as_of}",
+            detail="Those in envcheck's own index are held to that day all the same.",
+            fix="For the same bytes on every run, lock again into this folder, or use an index with dates.",
+            evidence="run",
+        )
+    if machine.gpus and within(torch := stack.facts.version("torch"), f"<{floors()['torch']}"):
+        yield Finding(
+            id="lock-unknown-torch",
+            severity="warning",
+            title=f"Whether torch {torch} runs on this GPU and driver is not known",
+            detail=f"The request calls for it, and the index knows the builds from {floors()['torch']} on.",
+            fix="Run envcheck verify on that machine, or allow a newer torch.",
+            evidence="rule",
+        )
+    if name := next(filter(lambda name: _held_by_glibc(name, stack), ("vllm", "torch")), None):
+        yield Finding(
+            id="lock-held-by-glibc",
+            severity="warning",
+            title=f"glibc {machine.glibc} holds {name} back at {stack.facts.version(name)}",
+            detail="The next releases have no wheel for so old a system.",
+            fix=f"To train in the lock's image, which brings its own, pass --glibc {NEWEST_GLIBC}.",
+            evidence="proof",
+        )
+
+
+def _held_by_glibc(name: str, stack: ResolvedStack) -> bool:
+    facts, order = stack.facts, stack.order
+    now = index.release(name, facts.version(name))
+    after = next((one for one in index.releases(name) if now and one.date > now.date), None)
+    return bool(
+        after
+        and after.date <= (order.as_of or after.date)
+        and all(one.specifier.contains(after.version) for one in order.request.about(name))
+        and all(within(after.version, one.specifier) for one in stack.bounds if one.package == name)
+        and after.has_wheel(facts.python, facts.machine.arch, NEWEST_GLIBC)
+        and not after.has_wheel(facts.python, facts.machine.arch, facts.machine.glibc)
+    )

@@ -1,0 +1,32 @@
+"""All that decides a lock."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+
+from envcheck.catalog.rules import Rule
+from envcheck.locking.request import Request
+from envcheck.records.facts import Facts
+
+
+@dataclass(frozen=True)
+class LockOptions:
+    request: Request
+    target: Facts
+    rules: Sequence[Rule]
+    as_of: date | None  # no release after this day counts; None admits all
+    progress: Callable[[str], None]
+    kept: Mapping[str, str] = field(default_factory=dict)  # versions to keep, wherever they still fit
+
+
+@dataclass(frozen=True)
+class Bound:
+    """Something asked of uv beyond the request."""
+
+    package: str
+    specifier: str
+    why: str = field(compare=False)
+    adds: bool = False  # a requirement, and not only a constraint
+
+    def __str__(self) -> str:
+        return self.package + self.specifier

@@ -1,0 +1,89 @@
+"""envcheck.lock.json: what was asked for, what was chosen and why, and what was verified on what."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from envcheck.errors import InputError
+from envcheck.records.findings import Stage
+from envcheck.text import read_text
+
+NAME = "envcheck.lock.json"
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Asked:
+    requirements: tuple[str, ...]
+    constraints: tuple[str, ...]
+    as_of: str | None  # no release after this day was considered; None under --latest
+    ignored_rules: tuple[str, ...]
+    overrides: tuple[str, ...] = ()
+    flash_attn: str | None = None  # as --flash-attn
+    torch_backend: str | None = None  # the tag of PyTorch's own index, if torch came from there
+
+
+@dataclass(frozen=True)
+class Target:
+    gpus: str
+    driver: str | None
+    python: str
+    glibc: str
+    arch: str
+
+
+@dataclass(frozen=True)
+class Choice:
+    version: str
+    why: str
+
+
+@dataclass(frozen=True)
+class Verification:
+    date: str
+    machine: str
+    stages: tuple[Stage, ...]
+
+
+@dataclass(frozen=True)
+class Record:
+    envcheck: str  # the version that wrote it
+    request: Asked
+    target: Target
+    choices: Mapping[str, Choice]
+    files: Mapping[str, str]  # name -> SHA-256, by which envcheck tells its own files from edited ones
+    untested: bool = False  # it may hold releases that are newer than the index, and so than every rule
+    advice: tuple[str, ...] = ()  # what `lock` said of how to use it
+    verified: tuple[Verification, ...] = ()
+
+
+def digest(data: bytes) -> str:
+    """A checkout that turns LF into CRLF has not edited the file."""
+    return hashlib.sha256(data.replace(b"\r\n", b"\n")).hexdigest()
+
+
+def record_text(record: Record) -> str:
+    return json.dumps({"format": FORMAT, **asdict(record)}, indent=2) + "\n"
+
+
+def read_record(folder: Path) -> Record:
+    from pydantic import TypeAdapter, ValidationError
+
+    path = folder / NAME
+    text = read_text(path)
+    try:
+        stored = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not JSON: {error}") from error
+    written_in = stored.get("format") if isinstance(stored, dict) else None
+    if isinstance(written_in, int) and written_in > FORMAT:
+        raise InputError(f"{path} is in format {written_in}; upgrade envcheck to read it")
+    if written_in != FORMAT:
+        raise InputError(f"{path} is not a record that envcheck wrote")
+    try:
+        return TypeAdapter(Record).validate_python(stored)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InputError(f"{path} is damaged: {'.'.join(map(str, first['loc']))}: {first['msg']}") from error

@@ -1,0 +1,297 @@
+"""For a request that cannot be met: the shortest true reason, and the nearest request that can."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
+from dataclasses import replace
+from datetime import date
+from difflib import get_close_matches
+from itertools import islice
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from envcheck.catalog import index
+from envcheck.catalog.builds import build_of
+from envcheck.catalog.cuda import first_toolkit, major, matching_driver, minimum_driver
+from envcheck.catalog.declared import declared
+from envcheck.catalog.tables import table
+from envcheck.locking.options import Bound, LockOptions
+from envcheck.locking.request import Request
+from envcheck.locking.resolver import NoResolutionError, resolve
+from envcheck.locking.search import ResolvedStack, best_stack
+from envcheck.locking.target import NEWEST_GLIBC, PYTHONS, in_words
+from envcheck.locking.unrunnable import floors, no_vllm_kernels
+from envcheck.records.findings import Finding
+from envcheck.versions import canonical, parse_version, within
+
+_MOST_CHARACTERS = 450
+_MOST_SUSPECTS = 6
+_RESOLUTIONS_EACH = 4
+_PYTHONS_TRIED = 3
+_DAYS_TRIED = 4
+
+
+def for_conflict(order: LockOptions, conflict: NoResolutionError) -> Finding:
+    order.progress("That does not resolve; looking for the nearest request that does")
+    core, account = _core(order, str(conflict))
+    python, day = next(_wrong_python(order), ""), next(_too_early(order), "")
+    targets = list(_other_targets(order)) if python or re.search(r"wheel|Python", account) else []
+    dates = list(_other_dates(order)) if day or "published at" in account else []
+    others = [*dates, *targets]
+    if python and day:
+        others = [
+            (f"{words} and {when}", replace(other, as_of=later.as_of))
+            for words, other in targets
+            for when, later in dates[:1]
+        ]
+    return _refusal(order, f"{python} {day}".strip() or shortened(account, core), core, others)
+
+
+def for_vllm(order: LockOptions, reason: str) -> Finding:
+    order.progress(f"{reason} Looking for the nearest request that works")
+    dates = [(words, other) for words, other in _other_dates(order) if other.as_of]
+    return _refusal(order, reason, order.request.about("vllm"), dates)
+
+
+def for_faults(stack: ResolvedStack) -> Finding:
+    order = stack.order
+    order.progress("Every stack tried has an error; looking for the nearest request that works")
+    errors = [hit for hit in stack.faults if hit.severity == "error"]
+    at_fault = {name for hit in errors for name in hit.fault.packages}
+
+    def bears_on_it(asked: Requirement) -> bool:
+        package = stack.facts.packages.get(canonical(asked.name))
+        needs = (
+            {canonical(one.name) for one in declared(package, stack.facts) if one.specifier}
+            if package
+            else ()
+        )
+        return canonical(asked.name) in at_fault or bool(at_fault.intersection(needs))
+
+    suspects = sorted(
+        filter(bears_on_it, (*order.request.requirements, *order.request.constraints)),
+        key=lambda one: canonical(one.name) in at_fault,
+    )
+    cuda = build_of(stack.facts, "torch").cuda
+    driver = _oldest_driver(cuda, order) if cuda and any("driver" in hit.rule.id for hit in errors) else None
+    newer = replace(order, target=replace(order.target, machine=replace(order.target.machine, driver=driver)))
+    others = [(f"on driver {driver} or later", newer)] if driver else []
+    detail = "The request resolves, but every stack that was tried has an error like those above."
+    return _refusal(
+        order,
+        detail,
+        suspects,
+        [*others, *islice(_other_targets(order), order.target.machine.glibc != NEWEST_GLIBC)],
+    )
+
+
+def shortened(account: str, core: Sequence[Requirement] = ()) -> str:
+    """uv's chain of reasons, which can run to pages. `core` are the requirements that it is about."""
+    chain, *hints = re.split(r"\n\s*hint:", account)
+    chain = re.sub(r"(?:one|all) of:\n(\s+\S+\n)(?:\s+\S+\n)*(\s+\S+\n)", r"\1 ... \2", chain)
+    chain = re.sub(r"only the following versions of \S+ are available:\n(\s+\S+\n)+\s*and ", "", chain)
+    text = " ".join(re.sub(r"^\W*(cause:)?", "", chain).split())
+    text = re.sub(
+        r",? we can conclude that your requirements (and .* )?are unsatisfiable\.$",
+        ", there is no solution.",
+        text,
+    )
+    if len(text) > _MOST_CHARACTERS:
+        subject = ", ".join(map(str, core)) or "the request"
+        platform = re.search(r"matching (platform|Python \w+) tag \(e\.g\., `(\w+)`", text)
+        last = re.split(r"(?<=\.) And because ", text)[-1][-_MOST_CHARACTERS:]
+        text = (
+            f"No releases that meet {subject} can all be installed: some have no wheel for {platform[2]}."
+            if platform
+            else f"Every choice of releases for {subject} conflicts; the last, because {last}"
+        )
+    dates = (
+        found[0] for hint in hints if (found := re.search(r"The \w+ version.*? published at [\d-]+", hint))
+    )
+    return " ".join([text, *(f"{sentence}." for sentence in islice(dates, 1))])
+
+
+def _matches(order: LockOptions) -> Iterator[tuple[Requirement, list[index.Release]]]:
+    """Each requirement that the index can answer for, with its releases."""
+    for asked in order.request.requirements:
+        releases = () if asked.url or asked.marker else index.releases(canonical(asked.name))
+        if matching := [one for one in releases if asked.specifier.contains(one.version)]:
+            yield asked, matching
+
+
+def _wrong_python(order: LockOptions) -> Iterator[str]:
+    for asked, releases in _matches(order):
+        ranges = {one.requires_python or "" for one in releases}
+        fit = [one for one in {*PYTHONS, str(order.target.python)} if _admits(ranges, one)]
+        if fit and order.target.python not in fit:
+            oldest, newest = min(fit, key=Version), max(fit, key=Version)
+            newer = within(order.target.python, f"<{oldest}")
+            needed = f"a newer Python: {oldest} or later" if newer else f"an older Python: {newest} at most"
+            yield f"{asked} needs {needed}."
+
+
+def _admits(ranges: Iterable[str], python: str) -> bool:
+    return any(within(f"{python}.{patch}", each) for each in ranges for patch in (0, 99))
+
+
+def _first_days(order: LockOptions) -> list[tuple[date, str]]:
+    """When each requirement could first be met, if that is after the cut-off. The last comes first."""
+    days = ((min(one.date for one in releases), str(asked)) for asked, releases in _matches(order))
+    return sorted((each for each in days if order.as_of and each[0] > order.as_of), reverse=True)
+
+
+def _oldest_driver(cuda: str, order: LockOptions) -> str | None:
+    """That runs this CUDA, and is no older than the first toolkit for the target's GPUs."""
+    toolkits = (first_toolkit(gpu.capability or "") for gpu in order.target.machine.gpus or ())
+    drivers = (minimum_driver(cuda), *(matching_driver(toolkit) for toolkit in toolkits if toolkit))
+    return max(filter(None, drivers), key=major, default=None)
+
+
+def _too_early(order: LockOptions) -> Iterator[str]:
+    for day, asked in _first_days(order):
+        yield f"{asked} was first published on {day}, after the cut-off of {order.as_of}."
+
+
+def _core(order: LockOptions, account: str) -> tuple[list[Requirement], str]:
+    """The fewest of the requirements that still conflict, and uv's account of just those."""
+    request = order.request
+    named = {canonical(word) for word in re.findall(r"[A-Za-z][\w.-]*\w", account)}
+    core = [one for one in (*request.requirements, *request.constraints) if canonical(one.name) in named]
+    bounds = [
+        Bound(name, f">={floor}", "") for name, floor in floors().items() if f"{name}>={floor}" in account
+    ]
+    for one in list(core) if 2 < len(core) <= 2 * _MOST_SUSPECTS else ():
+        rest = [other for other in core if other is not one]
+        smaller = replace(
+            request,
+            requirements=tuple(each for each in request.requirements if each in rest),
+            constraints=tuple(each for each in request.constraints if each in rest),
+        )
+        try:
+            resolve(replace(order, request=smaller), bounds)
+        except NoResolutionError as conflict:
+            core, account = rest, str(conflict)
+    return core, account
+
+
+def _refusal(
+    order: LockOptions,
+    reason: str,
+    suspects: Sequence[Requirement],
+    others: Sequence[tuple[str, LockOptions]],
+) -> Finding:
+    """Each way out that is named was resolved and diagnosed."""
+    ways = [
+        *islice(_other_requests(order, suspects), 1),
+        *islice((words for words, other in others if _works(other)), 1),
+    ]
+    pinned = any(one.specifier and not _of_a_profile(one, order.request) for one in suspects)
+    if ways:
+        fix = f"It locks {', or '.join(ways)}."
+    elif "not found in the package registry" in reason:
+        fix = "Check the name, and that your index settings and the file's --index-url lead to it."
+    else:
+        fix = f"No one change was found that helps{'; loosen the pins' * pinned}."
+    title = f"No working lock for {in_words(order.target)}"
+    return Finding("no-working-lock", "error", title, f"{reason} Nothing was written.", fix, "proof")
+
+
+def _other_requests(order: LockOptions, suspects: Sequence[Requirement]) -> Iterator[str]:
+    # What is named last is the likelier to be an afterthought, and a framework is what the user came for.
+    first = table("stacks")["order"]["first"]
+    suspects = sorted(suspects, key=lambda one: canonical(one.name) not in first)[::-1][:_MOST_SUSPECTS]
+    for asked in suspects:
+        for specifier in _nearby(asked):
+            loose = copy(asked)
+            loose.specifier = SpecifierSet(specifier)
+            if stack := _works(_with(order, asked, loose)):
+                yield f"with {asked.name}=={stack.facts.version(canonical(asked.name))} in place of {asked}"
+    request = order.request
+    for asked in suspects:
+        without = _with(order, asked, None)
+        trains = without.request.run.framework or not request.run.framework
+        if trains and without.request.requirements and not _of_a_profile(asked, request) and _works(without):
+            yield f"without {asked}"
+    if any(_of_a_profile(one, request) and one.name == "vllm" for one in suspects):
+        own = [one for one in request.requirements if not _of_a_profile(one, request)]
+        lines = (*map(Requirement, table("stacks")["profiles"]["trl"]["requires"]), *own)
+        if _works(replace(order, request=replace(request, requirements=lines, profiles=("trl",)))):
+            yield "with the trl profile, which generates without vLLM"
+
+
+def _of_a_profile(asked: Requirement, request: Request) -> bool:
+    """The user did not write such a line and cannot drop it, and below its floor there is no GRPO."""
+    return any(str(asked) in table("stacks")["profiles"][name]["requires"] for name in request.profiles)
+
+
+def _nearby(asked: Requirement) -> Iterator[str]:
+    """Ranges around a requirement's, in which uv's choice, the newest, is near to it."""
+    edges = sorted(filter(None, (parse_version(bound.version.rstrip(".*")) for bound in asked.specifier)))
+    if not edges or str(asked) in _profile_lines():  # below a profile's floor, nothing is of use
+        return
+    low, high = edges[0].public, edges[-1].public
+    later = [
+        one.version
+        for one in index.releases(canonical(asked.name))
+        if (parse_version(one.version) or edges[0]) > edges[-1]
+    ]
+    if not index.release(canonical(asked.name), high):  # a mistake of the finger, such as 0.27.4 for 2.7.4
+        known = [one.version for one in index.releases(canonical(asked.name))]
+        yield from (f"=={version}" for version in get_close_matches(high, known, n=1, cutoff=0.85))
+    yield from (f">={high},<={version}" for version in later[:1])
+    yield f"<={low}"
+    yield from (f">={high},<={version}" for version in later[5:6])
+    yield f">={high}"
+
+
+def _profile_lines() -> set[str]:
+    return {line for profile in table("stacks")["profiles"].values() for line in profile["requires"]}
+
+
+def _with(order: LockOptions, asked: Requirement, instead: Requirement | None) -> LockOptions:
+    def changed(lines: Sequence[Requirement]) -> tuple[Requirement, ...]:
+        return tuple(filter(None, (instead if one is asked else one for one in lines)))
+
+    request = order.request
+    return replace(
+        order,
+        request=replace(
+            request, requirements=changed(request.requirements), constraints=changed(request.constraints)
+        ),
+    )
+
+
+def _other_targets(order: LockOptions) -> Iterator[tuple[str, LockOptions]]:
+    target = order.target
+    if target.machine.glibc != NEWEST_GLIBC:
+        newer = replace(target, machine=replace(target.machine, glibc=NEWEST_GLIBC))
+        yield f"with --glibc {NEWEST_GLIBC}, which the lock's image has", replace(order, target=newer)
+    # What requires-python admits comes first, since that needs no edit.
+    against = order.request.file_against
+    pythons = sorted((one for one in PYTHONS if one != target.python), key=lambda one: bool(against(one)))
+    for python in pythons[:_PYTHONS_TRIED]:
+        edit = f", once {file} admits it" if (file := against(python)) else ""
+        yield f"with --python-version {python}{edit}", replace(order, target=replace(target, python=python))
+
+
+def _other_dates(order: LockOptions) -> Iterator[tuple[str, LockOptions]]:
+    for first, _ in _first_days(order)[:1]:
+        later = {one.date for _, releases in _matches(order) for one in releases if one.date >= first}
+        for day in sorted(later)[:_DAYS_TRIED]:
+            note = ", the first day that works" if day == first else ""
+            yield f"with --as-of {day}{note}", replace(order, as_of=day)
+    if order.as_of and order.as_of < index.index_date():
+        yield "without --as-of", replace(order, as_of=index.index_date())
+    yield "with --latest", replace(order, as_of=None)
+
+
+def _works(order: LockOptions) -> ResolvedStack | None:
+    if no_vllm_kernels(order):
+        return None
+    try:
+        stack = best_stack(replace(order, progress=lambda _: None), budget=_RESOLUTIONS_EACH)
+    except NoResolutionError:
+        return None
+    return stack if stack.works else None

@@ -1,0 +1,133 @@
+"""What to lock: profiles, requirement files and specs, as one list."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+
+from envcheck.catalog.tables import table
+from envcheck.errors import InputError
+from envcheck.records.run import Run, Setting
+from envcheck.requirements import RequirementList, parse_spec, read_requirements
+from envcheck.versions import canonical
+
+_TAG = r"cpu|cu\d{3}"
+_PYTORCH_OPTION = re.compile(
+    rf"--[a-z-]+=https://download\.pytorch\.org/whl/(?:({_TAG})/?)?(torch_stable\.html)?"
+)
+
+
+@dataclass(frozen=True)
+class Request:
+    requirements: tuple[Requirement, ...]
+    constraints: tuple[Requirement, ...] = ()
+    index_options: tuple[str, ...] = ()
+    torch_backend: str | None = None  # "cu126" or "cpu", from PyTorch's index; None is the default index
+    flash_attn: str | None = None  # "build" rather than step back to a torch with a wheel, or "none"
+    overrides: tuple[Requirement, ...] = ()
+    profiles: tuple[str, ...] = ()  # those that `requirements` were taken from
+    pythons: Mapping[str, str] = field(default_factory=dict)  # by the file that settles it
+    requires_python: Mapping[str, SpecifierSet] = field(default_factory=dict)  # by file
+
+    @property
+    def by_name(self) -> Mapping[str, Requirement]:
+        return {canonical(one.name): one for one in self.requirements}
+
+    def about(self, name: str) -> list[Requirement]:
+        return [one for one in (*self.requirements, *self.constraints) if canonical(one.name) == name]
+
+    def file_against(self, python: str) -> str | None:
+        """A file whose requires-python excludes it. "3.10" stands for any of its patch releases."""
+        versions = [python] if python.count(".") > 1 else [f"{python}.{patch}" for patch in range(100)]
+        return next(
+            (file for file, admitted in self.requires_python.items() if not any(admitted.filter(versions))),
+            None,
+        )
+
+    @property
+    def run(self) -> Run:
+        """The run that such a stack is for, so that a fault in a feature that was asked for is an error."""
+        asked = self.by_name
+        others = {"verl": "verl", "openrlhf": "openrlhf", "ms-swift": "swift"}
+        framework = next(
+            (others[name] for name in others if name in asked), "trl" if "trl" in asked else None
+        )
+        values: dict[str, bool] = {"grpo": True} if framework else {}
+        if "vllm" in asked or any("vllm" in one.extras for one in self.requirements):
+            values["vllm"] = True
+        elif framework == "trl":
+            values["vllm"] = False
+        return Run(framework, settings={name: Setting(name, value) for name, value in values.items()})
+
+
+def read_request(
+    words: Sequence[str],
+    extras: Iterable[str] = (),
+    *,
+    torch_backend: str | None = None,
+    flash_attn: str | None = None,
+) -> Request:
+    """Each of `extras` is a list of specs with commas between, as --with takes it."""
+    profiles = table("stacks")["profiles"]
+    found = RequirementList()
+    for word in words:
+        if word in profiles:
+            found.requirements += map(Requirement, profiles[word]["requires"])
+        elif _is_file(word):
+            read_requirements(Path(word), found)
+        else:
+            found.requirements.append(_spec(word, profiles))
+    if not found.requirements:
+        raise InputError(f"nothing to lock in {' '.join(words)}; name a profile, such as trl-vllm")
+    for extra in extras:
+        # A comma also stands inside "a>=1,<2" and "a[b,c]".
+        specs = re.split(r",(?=\s*[A-Za-z0-9])(?![^\[]*\])", extra.strip(", "))
+        found.requirements += (parse_spec(spec, "--with") for spec in specs)
+    if flash_attn not in (None, "build", "none"):
+        raise InputError(f"--flash-attn takes build or none, not {flash_attn!r}")
+    if flash_attn == "build" and not any(canonical(one.name) == "flash-attn" for one in found.requirements):
+        found.requirements.append(Requirement("flash-attn"))
+    if torch_backend and not re.fullmatch(_TAG, torch_backend, re.ASCII):
+        raise InputError(f"--torch-backend takes cpu or a CUDA such as cu126, not {torch_backend!r}")
+    # PyTorch's index holds stale copies of other packages, and a lock names no index. So its builds
+    # of torch are locked by URL.
+    options = tuple(one for one in found.index_options if not _PYTORCH_OPTION.fullmatch(one))
+    backend = torch_backend or _implied_backend(found, own_index=bool(options))
+    return Request(
+        tuple(found.requirements),
+        tuple(found.constraints),
+        options,
+        backend,
+        flash_attn,
+        tuple(found.overrides),
+        tuple(word for word in words if word in profiles),
+        found.pythons,
+        found.requires_python,
+    )
+
+
+def _implied_backend(found: RequirementList, *, own_index: bool) -> str | None:
+    pins = (str(one.specifier) for one in found.requirements + found.constraints if one.name == "torch")
+    tags = [re.search(rf"\+({_TAG})\b", pin) for pin in pins if not own_index]
+    return next(
+        (tag[1] for tag in (*tags, *map(_PYTORCH_OPTION.fullmatch, found.index_options)) if tag), None
+    )
+
+
+def _is_file(word: str) -> bool:
+    looks_like_one = "://" not in word and re.search(r"/|\.(txt|in|toml|ya?ml|lock|py)$", word)
+    return bool(looks_like_one) or os.path.isfile(word)  # noqa: PTH113 - Path's version raises on a long name
+
+
+def _spec(word: str, profiles: Mapping[str, object]) -> Requirement:
+    # A mistyped profile would be taken for a package, and a stranger may own that name.
+    if re.fullmatch(r"[\w+-]+", word) and (
+        get_close_matches(word.lower(), profiles, cutoff=0.85) or word.lower().endswith("-vllm")
+    ):
+        raise InputError(f"there is no profile {word!r}; the profiles are {', '.join(profiles)}")
+    return parse_spec(word, "the command line")

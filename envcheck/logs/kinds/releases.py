@@ -1,0 +1,136 @@
+"""Which releases to move to: those that have a name, or failing that, those of the same time."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import date, timedelta
+from itertools import combinations, groupby
+from typing import NamedTuple
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+from envcheck.catalog import index
+from envcheck.catalog.rules import Remedy
+from envcheck.diagnose.outcome import Fault
+from envcheck.diagnose.wording import command
+from envcheck.logs.failures import Error
+from envcheck.logs.frames import package_named, packages_in
+from envcheck.records.facts import Facts
+from envcheck.versions import canonical, parse_version, within
+
+# How far a package may be from one that builds on it before that alone is worth suspecting.
+_AHEAD, _BEHIND = timedelta(days=60), timedelta(days=240)
+_REQUIRED = re.compile(r"[\w.-]+")
+
+
+class Account(NamedTuple):
+    story: str = ""
+    remedies: tuple[Remedy, ...] = ()
+
+
+def party(name: str, facts: Facts) -> str:
+    return f"{name} {facts.version(name) or ''}".strip()
+
+
+def history(package: str, every: Sequence[str], having: Sequence[str], facts: Facts) -> Account:
+    """Where something exists among a package's indexed releases, both ascending."""
+    runs = [list(run) for has, run in groupby(every, set(having).__contains__) if has]
+    if not runs or len(having) == len(every):
+        return Account()
+    here = facts.version(package)
+    spans = [
+        ",".join([f">={run[0]}"] * (run[0] != every[0]) + [f"<={run[-1]}"] * (run[-1] != every[-1]))
+        for run in runs
+    ]
+    story = f"{package} has it in {' and '.join(spans[-3:])}."
+    if any(within(here, span) for span in spans):
+        return Account(f"{story} That includes {here}, so the files that ran are not that release's.")
+    later = [span for run, span in zip(runs, spans, strict=True) if within(here, f"<{run[0]}")]
+    ordered = [*later, *(span for span in reversed(spans) if span not in later)]
+    return Account(story, tuple(Remedy(install=(package + span,)) for span in ordered[:2]))
+
+
+def by_date(taker: str, giver: str, facts: Facts, *, any_gap: bool = True) -> Account:
+    """The release of `giver` that was newest when `taker` came out."""
+    then, now = _released(taker, facts), _released(giver, facts)
+    if then is None or (now and not any_gap and -_BEHIND < now - then < _AHEAD):
+        return Account()
+    current = [each for each in index.releases(giver) if each.date <= then and not each.yanked]
+    if not current or (now is None and not any_gap):
+        return Account()
+    version = current[-1].version
+    if within(facts.version(giver), f"=={version}"):
+        return Account()
+    story = f"When {party(taker, facts)} came out, in {then:%Y-%m}, the newest {giver} was {version}."
+    if now is None:
+        return Account(story, (Remedy(install=(f"{giver}=={version}",)),))
+    if now <= then:
+        return Account(story, (Remedy(install=(f"{giver}>={version}",)),))
+    caught_up = [each.version for each in index.releases(taker) if each.date > now][:1]
+    specs = [f"{giver}<={version}", *(f"{taker}>={each}" for each in caught_up)]
+    return Account(story, tuple(Remedy(install=(spec,)) for spec in specs))
+
+
+def builds_on(taker: str, giver: str, facts: Facts) -> bool:
+    """Whether one declares the other, if only in an extra."""
+    newest = index.releases(taker)[-1:]
+    releases = filter(None, [index.release(taker, facts.version(taker)), *newest])
+    lines = (line for release in releases for line in release.requires or ())
+    return any((name := _REQUIRED.match(line)) and canonical(name[0]) == giver for line in lines)
+
+
+def pairs(packages: Sequence[str], facts: Facts) -> Iterator[tuple[str, str]]:
+    """Of a traceback's packages, innermost first: one that builds on another, and that other."""
+    for inner, outer in combinations(packages[:3], 2):
+        if builds_on(outer, inner, facts):
+            yield outer, inner
+        elif builds_on(inner, outer, facts):
+            yield inner, outer
+
+
+def far_apart(_: Mapping[str, str], error: Error, facts: Facts) -> Fault | None:
+    if not packages_in(error.frames[-1:]):
+        return None
+    # Every forward pass goes through torch, and its being there says nothing.
+    packages = [name for name in packages_in(error.frames) if name != "torch"]
+    if "unsloth_compiled_cache" in error.frames[-1].path:  # which Unsloth writes from their source
+        packages = ["unsloth", "trl" if "Trainer" in error.frames[-1].path else "transformers"]
+    for taker, giver in pairs(packages[:2], facts):
+        if (account := by_date(taker, giver, facts, any_gap=False)).remedies:
+            values = {"taker": party(taker, facts), "giver": party(giver, facts), "story": account.story}
+            return Fault(values, frozenset({taker, giver}), remedies=account.remedies)
+    return None
+
+
+def refused_version(said: Mapping[str, str], error: Error, facts: Facts) -> Fault | None:
+    name = package_named(canonical(said["name"]).replace("-", "_").replace("pytorch", "torch"))
+    if name not in index.packages() and name not in facts.packages:
+        return None
+    taker = next((each for each in packages_in(error.frames) if each != name), None)
+    if "newer" in said:  # the message names no version
+        dated = by_date(taker, name, facts).remedies if taker else ()
+        upgrade = Remedy(f"{command('install', [name], facts)} --upgrade")
+        values = {"name": party(name, facts), "taker": taker or "The run", "bounds": "a newer release"}
+        return Fault(values, frozenset({name}), name, (*dated[:1], upgrade))
+    bounds = said.get("bounds") or f">={said['least']}"
+    bounds = bounds.replace(" ", "").rstrip(".,")
+    try:
+        SpecifierSet(bounds)
+    except InvalidSpecifier:
+        return None
+    values = {
+        "name": party(name, facts),
+        "taker": party(taker, facts) if taker else "The run",
+        "bounds": bounds,
+    }
+    return Fault(values, frozenset({name}), name, (Remedy(install=(name + bounds,)),))
+
+
+def _released(name: str, facts: Facts) -> date | None:
+    """A build from source dates from about the release that it leads to."""
+    version = parse_version(facts.version(name))
+    release = (
+        index.release(name, version.base_version if version.is_prerelease else version.public)
+        if version
+        else None
+    )
+    return release.date if release else None

@@ -1,0 +1,228 @@
+"""The moments of a verl step at which memory peaks. Actor, critic, reference and engine share each GPU."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from packaging.version import Version
+
+from envcheck.memory.activations import Pass
+from envcheck.memory.engine import engine
+from envcheck.memory.lengths import Case
+from envcheck.memory.shape import Shape
+from envcheck.memory.verl.savings import savings
+from envcheck.memory.workload import Adjustment, Parts, Usage, Workload, highest, together, total
+
+# Tokens at a time in FusedLinearForPPO, verl/utils/experimental/torch_functional.py.
+_FUSED_CHUNK = 512
+
+
+@dataclass(frozen=True)
+class Batch:
+    """What one GPU takes in one pass: so many sequences, or with dynamic batching so many tokens."""
+
+    option: str
+    value: int
+    sequences: int = 0
+    unit: int = 1  # of `value`: the GPUs that share it, if the option counts over them all
+
+
+@dataclass(frozen=True, kw_only=True)
+class VerlWorkload(Workload):
+    release: Version
+    easyr1: bool = False
+    shards: int = 0  # fsdp_size; 0 for all the GPUs
+    sequence_parallel: int = 1
+    packed: bool  # use_remove_padding
+    mini_batch: int  # sequences in an optimizer step, over all GPUs
+    step_batch: int  # and in a rollout
+    update: Batch
+    scoring: Batch
+    reference: Batch | None = None
+    own_reference: bool = False  # a second model, not the actor with its adapters off
+    reference_bytes: int = 2
+    reference_resident: bool = False
+    entropy: bool = False  # is part of the loss
+    fused: bool = False
+    offload_weights: bool = False
+    offload_optimizer: bool = False
+    offload_policy: bool = False  # FSDP2 keeps everything on the host, and steps there
+    offload_activations: bool = False
+    fsdp2: bool = False
+    wakes_whole: bool = False
+    summons: bool = False  # the whole model is gathered to read the adapters out of it
+
+    critic: Shape | None = None
+    critic_update: Batch | None = None
+    critic_table: str = "critic.model.fsdp_config"
+    critic_bytes: int = 4
+    critic_packed: bool = False
+    critic_checkpointing: bool = False
+    critic_offload_weights: bool = False
+    critic_offload_optimizer: bool = False
+
+    def savings(self) -> Iterable[list[Adjustment]]:
+        return savings(self)
+
+    def usage(self, case: Case, capacity: float) -> Usage:
+        shape, ways = self.shape, min(self.shards or self.gpus, self.gpus)
+        weights = (shape.parameters + (self.trained if self.rank else 0)) * self.weight_bytes / ways
+        gradients = self.trained * self.weight_bytes / ways
+        reference = shape.parameters * self.reference_bytes / ways if self.own_reference else 0
+        critic = _body(self.critic) * self.critic_bytes / ways if self.critic else 0
+        everything = weights + 2 * gradients + reference + 3 * critic
+        on_gpu = not self.offload_policy
+        actor = {"weights": weights * on_gpu, "optimizer": 2 * gradients * on_gpu}
+
+        # What stays on the GPU while another worker has its turn.
+        idle_actor = {
+            "weights": actor["weights"] * (not self.offload_weights),
+            "optimizer": actor["optimizer"] * (not self.offload_optimizer),
+        }
+        idle_critic = {
+            "critic": critic * (3 - self.critic_offload_weights - 2 * self.critic_offload_optimizer)
+        }
+        idle_reference = {"reference": reference * self.reference_resident}
+        resting = together(idle_actor, idle_critic, idle_reference)
+        host = everything - total(resting) + gradients * self.offload_policy
+        loaded = together(
+            idle_reference, weights=idle_actor["weights"], critic=critic * (not self.critic_offload_weights)
+        )
+
+        vllm = engine(self, case, capacity, total(loaded))
+        # Before vLLM had a sleep mode, verl dropped its weights and could keep only its cache.
+        lasting = {} if self.sleeps else {**vllm.awake, "weights": vllm.weights * (self.budget != "free")}
+        others = together(idle_reference, lasting)
+        running = together(others, idle_critic, weights=actor["weights"], optimizer=idle_actor["optimizer"])
+        scoring = [together(running, self._score(self.scoring, case, entropy=True))]
+        if self.reference:
+            base = together(resting, lasting) if self.own_reference else running
+            scoring.append(
+                together(base, self._score(self.reference, case, entropy=self.release < Version("0.4")))
+            )
+        updates = [together(others, idle_critic, actor, self._update_actor(case, gradients * on_gpu))]
+        if self.critic and self.critic_update:
+            updates.append(
+                together(
+                    others, idle_actor, self._update_critic(self.critic, self.critic_update, case, critic)
+                )
+            )
+
+        # Weights go over one at a time, out of a state dict that copies the shards. Before vLLM 0.8.3
+        # could wake its weights alone, its cache is back by then too.
+        woken = vllm.awake if self.wakes_whole else {"weights": vllm.weights}
+        copied = self._summoned(case) if self.rank else weights * (not self.fsdp2) * on_gpu
+        if self.offload_weights and self.release >= Version("0.6") and self.sleeps:
+            # The actor goes back to the host before vLLM wakes, and only the state dict stays.
+            freed = copied if self.rank else actor["weights"] * (not self.fsdp2)
+            woken = {"weights": max(0, vllm.weights - freed)}
+        phases = {
+            "load": together(loaded, vllm.awake),
+            "rollout": together(resting, vllm.awake),
+            "log-probs": highest(*scoring),
+            "update": highest(*updates),
+            "weight-sync": together(
+                running, woken if self.sleeps else {}, weights=copied + shape.embedding * self.weight_bytes
+            ),
+        }
+        return Usage(phases, host, total(vllm.awake), vllm.shortfall)
+
+    def _summoned(self, case: Case) -> float:
+        return (
+            self.shape.parameters * self.weight_bytes
+            if self.summons and self.gpus > 1 and case != "low"
+            else 0
+        )
+
+    def _pass(
+        self, shape: Shape, batch: Batch, case: Case, *, packed: bool, checkpointing: bool, of: int
+    ) -> Pass:
+        """`of` is how many sequences there are to take it from, over all GPUs."""
+        split = self.sequence_parallel if packed else 1
+        available = max(1, of * split // self.gpus)
+        sequences: float = min(batch.sequences or available, available)
+        longest = self.prompt.longest(case) + self.completion.longest(case)
+        real = self.prompt.mean(case, sequences) + self.completion.mean(case, sequences)
+        # From 0.8 a batch is padded to its longest sequence, not to the limits.
+        padded = longest if self.release >= Version("0.8") else self.prompt.limit + self.completion.limit
+        if not batch.sequences:
+            # The budget counts real tokens, whether or not the padding is then removed.
+            sequences = min(
+                available, batch.value * split / (padded if case == "low" and not packed else real)
+            )
+        tokens = sequences * (real if packed else padded) / split
+        images = sequences * self.prompt.mean(case, sequences) / 2 if shape.towers else 0
+        return Pass(self, shape, tokens, longest if packed else padded, 2, 2, checkpointing, images)
+
+    def _score(self, batch: Batch, case: Case, *, entropy: bool) -> Parts:
+        forward = self._pass(
+            self.shape, batch, case, packed=self.packed, checkpointing=False, of=self.step_batch
+        )
+        # Packed, the entropy is compiled. Padded, the responses' logits are copied out, and autocast takes
+        # their softmax and its product with them in fp32.
+        size = 2 + 2 * entropy if self.packed else 2 + (8 if entropy else 2) * self._response_share()
+        size = 2 if case == "low" else size
+        peak = highest({"activations": forward.passing()}, {"logits": self._logits(forward.tokens, size)})
+        return together(peak, weights=_gathered(self.shape, self.shape.ends))
+
+    def _update_actor(self, case: Case, gradients: float) -> Parts:
+        forward = self._pass(
+            self.shape,
+            self.update,
+            case,
+            packed=self.packed,
+            checkpointing=self.checkpointing,
+            of=self.mini_batch,
+        )
+        # Packed, the logits are divided in place through a view, whose backward pass holds four copies.
+        # Padded, the entropy keeps an fp32 softmax and cast of the responses', and needs a gradient of each.
+        size = 8 if self.packed else 2 + (18 if self.entropy else 4) * self._response_share()
+        # No reading backs those counts, so the lower bound has only the logits and their gradient.
+        logits = self._logits(forward.tokens, min(size, 4) if case == "low" else size)
+        return self._update(forward, logits, gradients, self.shape.ends, self.update)
+
+    def _update_critic(self, shape: Shape, batch: Batch, case: Case, shard: float) -> Parts:
+        forward = self._pass(
+            shape,
+            batch,
+            case,
+            packed=self.critic_packed,
+            checkpointing=self.critic_checkpointing,
+            of=self.mini_batch,
+        )
+        parts = self._update(forward, 0, shard, shape.embedding, batch)
+        activations = parts.pop("activations", 0)
+        return {"critic": 3 * shard + total(parts), "activations": activations}
+
+    def _update(self, forward: Pass, logits: float, gradients: float, ends: int, batch: Batch) -> Parts:
+        gathered = _gathered(forward.shape, ends)
+        saved = forward.saved() / (forward.shape.layers / 2 if self.offload_activations else 1)
+        accumulates = (
+            not batch.sequences or batch.sequences * self.gpus < self.mini_batch * self.sequence_parallel
+        )
+        earlier = gradients if accumulates else 0
+        # The root unit's gradient is whole until the pass ends, and is then cast to fp32 to be reduced.
+        root = 0 if self.rank else ends
+        return highest(
+            {"weights": gathered, "gradients": earlier, "activations": saved, "logits": logits},
+            {"weights": gathered, "gradients": earlier + 2 * root, "activations": saved + forward.backward()},
+            {"gradients": gradients + 6 * root},
+            # torch's foreach Adam takes the root of every second moment at once.
+            {"gradients": gradients, "optimizer": gradients},
+        )
+
+    def _logits(self, tokens: float, size: float) -> float:
+        """`size` is in bytes per token and word. The fused kernel holds four fp32 copies of one chunk."""
+        return self.shape.vocabulary * (min(tokens, _FUSED_CHUNK) * 16 if self.fused else tokens * size)
+
+    def _response_share(self) -> float:
+        return self.completion.limit / (self.prompt.limit + self.completion.limit)
+
+
+def _body(shape: Shape) -> int:
+    """A critic's parameters: it has no output head."""
+    return shape.parameters - shape.ends + shape.embedding
+
+
+def _gathered(shape: Shape, ends: int) -> float:
+    """In half precision: FSDP's root unit stays whole, and one layer runs while the next is fetched."""
+    return 2 * (ends + 2 * shape.layer)

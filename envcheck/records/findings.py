@@ -1,0 +1,79 @@
+"""What a command concludes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from envcheck.records.lock import Locked
+from envcheck.records.memory import Memory
+from envcheck.records.run import Location
+
+Severity = Literal["error", "warning", "note"]
+Evidence = Literal["rule", "proof", "run"]
+
+SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+
+
+@dataclass(frozen=True)
+class Finding:
+    id: str
+    severity: Severity
+    title: str
+    detail: str
+    fix: str
+    evidence: Evidence
+    sources: tuple[str, ...] = ()
+    location: Location | None = None
+    excerpt: str | None = None
+
+
+@dataclass(frozen=True)
+class Unchecked:
+    id: str
+    needs: str
+    how: str
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    status: Literal["passed", "failed", "skipped"]
+    detail: str
+
+
+@dataclass(frozen=True)
+class Change:
+    """A fact that differs between two environments."""
+
+    name: str  # a package, a variable, or one of python, gpu, driver, nvcc, glibc, arch, ram, shm
+    before: str
+    after: str
+    suspect: bool = False  # a finding that only the second has is about it
+
+
+@dataclass(frozen=True)
+class Report:
+    findings: tuple[Finding, ...] = ()
+    unchecked: tuple[Unchecked, ...] = ()
+    stages: tuple[Stage, ...] | None = None
+    lock: Locked | None = None
+    memory: Memory | None = None
+    changes: tuple[Change, ...] | None = None
+    nodes: int | None = None  # of a cluster, silent ones included
+    passed: int = 0  # checks that had the facts they need and found nothing
+
+    def fails(self, *, strict: bool = False) -> bool:
+        failing = ("error", "warning") if strict else ("error",)
+        return any(finding.severity in failing for finding in self.findings) or any(
+            stage.status == "failed" for stage in self.stages or ()
+        )
+
+
+def combined(reports: Sequence[Report]) -> Report:
+    """Each finding once, most serious first. The count of passed checks is the lowest of them."""
+    findings = dict.fromkeys(finding for report in reports for finding in report.findings)
+    return Report(
+        tuple(sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity))),
+        tuple(dict.fromkeys(item for report in reports for item in report.unchecked)),
+        passed=min((report.passed for report in reports if report.passed), default=0),
+    )

@@ -1,0 +1,91 @@
+"""What a requirements file, project or Dockerfile is going to install."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from envcheck.records.run import Location
+
+# A release from an index, a wheel by URL, a checkout or archive, conda's build, or what an image holds.
+Source = Literal["index", "wheel", "tree", "conda", "image"]
+# A constraint installs nothing; an override also displaces what other packages require.
+Role = Literal["requirement", "constraint", "override"]
+
+
+@dataclass(frozen=True)
+class RequirementLine:
+    location: Location | None  # None on the command line
+    text: str  # as written, less any URL, so it may be shown
+    name: str | None = None  # canonical
+    specifier: str = ""
+    extras: tuple[str, ...] = ()
+    marker: str | None = None
+    url: str | None = None  # may hold credentials
+    source: Source = "index"
+    role: Role = "requirement"
+    problem: str | None = None  # why an installer cannot read it
+    unquoted: bool = False  # the shell takes its > for a redirection, so the installer sees no range
+
+
+@dataclass(frozen=True)
+class InstallStep:
+    """One run of an installer."""
+
+    requirements: tuple[RequirementLine, ...]
+    index_options: tuple[str, ...] = ()  # "--extra-index-url=..."; may hold credentials
+    resolves: bool = True  # False under --no-deps, and for a lock file
+    upgrades: bool = False
+    isolated: bool = True  # False under --no-build-isolation
+    removes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class BaseImage:
+    name: str
+    location: Location
+    cuda: str | None = None
+    nvcc: bool | None = None
+    glibc: str | None = None
+
+
+@dataclass(frozen=True)
+class Conflict:
+    package: str  # for which no release is left
+    requirements: tuple[RequirementLine, ...]
+    reason: str
+    way_out: tuple[RequirementLine, str] | None = None  # a line, and the version with which it would fit
+
+
+@dataclass(frozen=True)
+class InstallPlan:
+    steps: tuple[InstallStep, ...]
+    python: str | None = None  # where the file settles it
+    requires_python: str | None = None
+    image: BaseImage | None = None
+    unread: tuple[Location, ...] = ()  # what is installed there, only running it would tell
+
+
+@dataclass(frozen=True)
+class DryRun:
+    """A step as uv resolved it."""
+
+    versions: Mapping[str, str] = field(default_factory=dict)
+    left_out: tuple[str, ...] = ()  # what only a build could resolve
+    refusal: str | None = None
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """How a plan turns out on a target, beside the packages that it leaves."""
+
+    plan: InstallPlan  # less the requirements whose markers do not hold
+    conflicts: tuple[Conflict, ...] = ()
+    loose: frozenset[str] = frozenset()  # packages whose version is the newest match, and not a pin
+    displaced: tuple[
+        tuple[RequirementLine, str], ...
+    ] = ()  # by a later step, with the version that replaces it
+    dry_runs: tuple[DryRun, ...] = ()
+
+    @property
+    def requirements(self) -> list[RequirementLine]:
+        return [requirement for step in self.plan.steps for requirement in step.requirements]

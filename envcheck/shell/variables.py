@@ -1,0 +1,111 @@
+"""A shell's variables."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from itertools import takewhile
+
+from envcheck.errors import InputError
+from envcheck.records.run import Location, Setting
+from envcheck.shell.values import HOLE, MAX_TEXT, OPTIONAL, Word, hole_for, is_secret, setting
+
+# Each branch and command copies them all. verl's longest example scripts have under 200.
+MAX_VARIABLES = 1_000
+
+# Set by the shell, a scheduler or a cloud's job runner, to what we cannot know.
+_PROVIDED = re.compile(
+    r"HOME|USER(?:NAME)?|LOGNAME|(?:OLD)?PWD|(?:PYTHON|C|LD_LIBRARY_)?PATH|SHELL|HOSTNAME|E?UID|RANDOM|SECONDS|PPID|TMPDIR|LANG|OSTYPE|OPTARG"
+    r"|(?:LOCAL_|NODE_)?RANK|WORLD_SIZE|MASTER_(?:ADDR|PORT)|SCRATCH|WORK|VIRTUAL_ENV|[_?!#$-]"
+    r"|(?:BASH|SLURMD?|PBS|LSB|SGE|OMPI|PMIX?|PET|SM|AZUREML|SKYPILOT|MLP|ARNOLD|VC|MA|KUBERNETES|CONDA|XDG)_\w*"
+)
+# All that is taken from the live environment: numbers, names, paths and lists of them, and never a URL.
+_HARMLESS = re.compile(r"(?!.*://)(?!.*[A-Za-z0-9]{24})[\w ./,:=+-]{0,300}")
+
+
+@dataclass(frozen=True)
+class Variable:
+    words: tuple[Word, ...]  # one for a scalar, none after `unset`
+    location: Location
+    exported: bool = False
+
+    @property
+    def text(self) -> str:
+        return "" if not self.words else self.words[0].text if self.words[0].certain else HOLE
+
+
+@dataclass
+class Variables:
+    live: bool  # whether this process's environment is the one that the script will run in
+    table: dict[str, Variable] = field(default_factory=dict)
+    optional: set[str] = field(default_factory=set)  # some branch sets them
+    export_all: bool = False  # set -a
+    unseen: bool = False  # a file that we could not read was sourced, and may have set anything
+
+    def text(self, name: str) -> str:
+        if name in self.table:
+            return self.table[name].text
+        if _PROVIDED.fullmatch(name) or self.unseen:
+            return HOLE
+        if self.live and name in os.environ:
+            value = os.environ[name]
+            return value if _HARMLESS.fullmatch(value) and not is_secret(name, value) else HOLE
+        return OPTIONAL if name in self.optional else hole_for(name)
+
+    def assign(self, name: str, text: str, at: Location, *, export: bool = False) -> None:
+        hidden = is_secret(name, text) or len(text) > MAX_TEXT
+        self.assign_array(name, [Word(HOLE if hidden else text, at)], at, export=export)
+
+    def assign_array(self, name: str, words: Sequence[Word], at: Location, *, export: bool = False) -> None:
+        if len(self.table) >= MAX_VARIABLES and name not in self.table:
+            raise InputError(f"{at.file} sets more than {MAX_VARIABLES:,} variables")
+        if sum(len(word.text) + 20 for word in words) > MAX_TEXT:
+            words = [Word(HOLE, at)]
+        inherited = self.table[name].exported if name in self.table else self.live and name in os.environ
+        self.table[name] = Variable(tuple(words), at, export or inherited or self.export_all)
+
+    def export(self, name: str) -> None:
+        if name in self.table:
+            self.table[name] = replace(self.table[name], exported=True)
+
+    def unset(self, name: str, at: Location) -> None:
+        if len(self.table) < MAX_VARIABLES or name in self.table:
+            self.table[name] = Variable((), at)
+
+    def for_child(self) -> "Variables":
+        passed = {name: each for name, each in self.table.items() if each.exported or not each.words}
+        return replace(self, table=passed, export_all=False)
+
+    def environment(self) -> dict[str, Setting]:
+        return {
+            name: _exported(name, variable.text if variable.words else None, variable.location)
+            for name, variable in self.for_child().table.items()
+        }
+
+    def merge(self, outcomes: Sequence[dict[str, Variable]]) -> None:
+        """Keep what holds whichever of these tables the script ends up with."""
+        self.table = dict(outcomes[0])
+        for other in outcomes[1:]:
+            for name in self.table.keys() | other.keys():
+                if self.table.get(name) is not other.get(name):
+                    self.table[name] = _either(
+                        [each for each in (self.table.get(name), other.get(name)) if each]
+                    )
+
+
+@lru_cache(MAX_VARIABLES)
+def _exported(name: str, text: str | None, at: Location) -> Setting:
+    return setting(name, text, at)
+
+
+def _either(variables: list[Variable]) -> Variable:
+    lists = [variable.words for variable in variables]
+    pairs = zip(*lists, strict=False) if len(lists) == 2 else ()
+    shared = [one for one, _ in takewhile(lambda pair: _same(*pair), pairs)]
+    doubtful = {replace(word, certain=False): None for words in lists for word in words[len(shared) :]}
+    return Variable((*shared, *doubtful), variables[0].location, any(each.exported for each in variables))
+
+
+def _same(one: Word, other: Word) -> bool:
+    return (one.text, one.certain) == (other.text, other.certain)

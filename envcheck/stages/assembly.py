@@ -1,0 +1,64 @@
+"""Join the modules of script/ into the one file that a lock folder holds as verify.py."""
+
+import ast
+from collections import defaultdict
+from functools import cache
+from pathlib import Path
+
+_PACKAGE = "envcheck.stages.script."
+_HEAD = '''"""Prove that this Python environment can run GRPO: python verify.py [--stage NAME] [--require-gpu]
+
+Each stage runs offline, in a process and a temporary folder of its own.
+Exit 0: no stage failed. Exit 1: a stage failed. Exit 2: bad usage.
+"""
+
+# Written by envcheck. It needs only the standard library of Python 3.8 to start.
+
+from __future__ import annotations
+
+import os
+import sys
+
+if __name__ == "__main__":
+    # A `datasets/` folder or a `random.py` among the user's files must not stand in for the real one.
+    _USER_FOLDERS = (os.path.realpath(os.curdir), os.path.dirname(os.path.realpath(__file__)))
+    sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) not in _USER_FOLDERS]
+'''
+_IN_HEAD = {"__future__", "os", "sys"}
+_FOOT = """if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except KeyboardInterrupt:
+        sys.exit(130)
+"""
+
+
+@cache
+def standalone_script() -> str:
+    """Each module follows those that it imports, under its docstring as a heading."""
+    sections: dict[str, str] = {}
+    modules: set[str] = set()
+    names: defaultdict[str, set[str]] = defaultdict(set)
+
+    def add(part: str) -> None:
+        source = Path(__file__).with_name("script").joinpath(f"{part}.py").read_text(encoding="utf-8")
+        tree, end = ast.parse(source), 0
+        for node in tree.body[1:]:
+            if isinstance(node, ast.Import):
+                modules.update(alias.name for alias in node.names)
+            elif not isinstance(node, ast.ImportFrom):
+                break
+            elif not (module := str(node.module)).startswith(_PACKAGE):
+                names[module].update(alias.name for alias in node.names)
+            elif module.removeprefix(_PACKAGE) not in sections:
+                add(module.removeprefix(_PACKAGE))
+            end = node.end_lineno or end
+        heading = [f"# {line}".rstrip() for line in ("-" * 108, *str(ast.get_docstring(tree)).splitlines())]
+        sections[part] = "\n".join([*heading, *source.splitlines()[end:]])
+
+    add("command")
+    imports = [f"import {module}" for module in sorted(modules - _IN_HEAD)]
+    imports += [
+        f"from {one} import {', '.join(sorted(names[one]))}" for one in sorted(names.keys() - _IN_HEAD)
+    ]
+    return "\n\n\n".join(["\n".join([_HEAD, *imports]), *sections.values(), _FOOT])

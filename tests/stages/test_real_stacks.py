@@ -1,0 +1,73 @@
+"""The stages against real torch, transformers, TRL, DeepSpeed and verl."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from envcheck.stages.assembly import standalone_script
+from envcheck.stages.runner import Selection, run_stages
+from envcheck.stages.script.sequence import stage_variables
+
+pytestmark = pytest.mark.network
+
+
+def stage(python, name="grpo-step"):
+    return run_stages(python, Selection([name]), print)[name]
+
+
+def test_the_newest_stack_trains_under_zero3_and_says_what_is_unproven(real_stack, tmp_path, monkeypatch):
+    python = real_stack("newest")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    results = run_stages(python, Selection(["all-reduce", "zero3-step"]), print)
+    assert results["all-reduce"][:2] == (
+        "passed",
+        "2 ranks summed 16 MB with gloo on the CPU. Not proven: NCCL between GPUs.",
+    )
+    assert results["zero3-step"].status == "passed", results["zero3-step"].log
+    assert "on the CPU" in results["zero3-step"].detail
+    assert "all 27 trainable tensors" in results["zero3-step"].detail
+    assert results["zero3-step"].detail.endswith("Not proven: ZeRO-3 sharding over GPUs.")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_step_or_a_kernel_that_only_looks_right_fails(real_stack, tmp_path):
+    python = real_stack("newest")
+    (tmp_path / "verify.py").write_text(standalone_script())
+    variables = stage_variables(Selection(), str(python), tmp_path) | {"PYTHONPATH": os.fspath(tmp_path)}
+    command = [python, Path(__file__).with_name("attempts.py")]
+    said = json.loads(subprocess.check_output(command, cwd=tmp_path, env=variables).splitlines()[-1])
+    assert said["constant reward"].startswith("Rewards did not vary")
+    assert said["identical completions"].startswith("Rewards did not vary")
+    assert said["nan loss"] == "The loss was nan."
+    assert said["warm-up"].startswith("27 of 27 trainable tensors did not change")
+    assert said["weight decay alone"] == "1 of 27 trainable tensors got no gradient, such as lm_head.weight."
+    assert said["tensor outside the graph"] == "1 of 28 trainable tensors got no gradient, such as unused."
+    assert said["overflow"].startswith("1 of 27 trainable tensors got a gradient that is not finite")
+    assert "all 26 trainable tensors got a gradient and changed" in said["frozen tensor"]
+    assert "all 28 trainable tensors got a gradient and changed" in said["lora"]
+    assert said["right attention"] is None
+    assert said["attention that sees ahead"].startswith("The output of padded attention is off")
+    assert said["attention across sequences"].startswith("The output of packed attention is off")
+    assert said["wrong backward"].startswith("The key gradient of padded attention is off")
+
+
+def test_verl_takes_the_steps_config_and_its_losses_give_gradients(real_stack):
+    result = stage(real_stack("verl"), "verl-config")
+    assert result.status == "passed", result.log
+    assert "all 27 tensors a gradient on the CPU. That is not a verl step." in result.detail
+
+
+def test_the_oldest_stack_trains(real_stack):
+    result = stage(real_stack("oldest"))
+    assert result.status == "passed", result.log
+    assert result.detail.startswith("TRL 0.14.0 took a GRPO step on the CPU")
+
+
+def test_a_stack_that_installs_cleanly_but_cannot_train_fails_with_its_cause(real_stack):
+    result = stage(real_stack("mismatched"))
+    assert result.status == "failed"
+    assert result.detail.startswith("TypeError: GRPOTrainer._get_train_sampler() takes 1 positional argument")
