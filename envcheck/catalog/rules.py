@@ -1,4 +1,4 @@
-"""The rule base: one TOML file per breakage. docs/rules.md describes the format."""
+"""The rule base: one TOML file per breakage. docs/reference/rule-language.md describes the format."""
 
 import functools
 from collections.abc import Mapping

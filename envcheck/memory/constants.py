@@ -1,4 +1,4 @@
-"""Every figure that is assumed, not derived. None was measured on a GPU. docs/fit.md lists them."""
+"""Every figure that is assumed, not derived. None was measured on a GPU."""
 
 GIB = 2**30
 

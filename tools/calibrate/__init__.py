@@ -1,1 +1,1 @@
-"""Measure the tensors of real TRL steps, to hold the memory model to them. See docs/fit.md."""
+"""Measure the tensors of real TRL steps, to hold the memory model to them. See docs/contributing/measuring.md."""

@@ -1,4 +1,4 @@
-"""Train random stacks for real, and score `doctor` against what happened. See docs/sweep.md."""
+"""Train random stacks for real, and score `doctor` against what happened. See docs/contributing/measuring.md."""
 
 import argparse
 import itertools
