@@ -12,7 +12,6 @@ import pytest
 from markdown_it import MarkdownIt
 
 import envcheck as api
-from envcheck.cli.app import app
 from tools import rule_reference
 
 ROOT = Path(__file__).parents[1]
@@ -84,9 +83,7 @@ def shell(tmp_path, environment):
 def test_the_commands_run(lines, shell):
     for line in lines:
         if TOO_LARGE.search(line):
-            _, name, *arguments = shlex.split(line, comments=True)
-            app.commands[name].make_context(name, arguments)
-            continue
+            line = shlex.join([*shlex.split(line, comments=True), "--help"])
         done = shell(line)
         assert done.returncode in (0, 1), f"{line}\n{done.stderr}"
         assert done.stdout or "srun" in line, line
@@ -104,6 +101,33 @@ def test_the_python_example_runs(shell, tmp_path):
     (tmp_path / "example.py").write_text(example)
     done = shell("python example.py")
     assert "vLLM 0.6.6.post1" in done.stdout, done.stderr
+
+
+def test_the_guide_to_own_rules_explains_its_log(shell, tmp_path):
+    settings, rule = blocks(ROOT / "docs/guides/own-rules.md", "toml")
+    (tmp_path / "envcheck.toml").write_text(settings)
+    folder = tmp_path / "infra/envcheck-rules"
+    folder.mkdir(parents=True)
+    (folder / "reward-service-down.toml").write_text(rule)
+    done = shell("echo 'RuntimeError: RewardClient: no answer from judge-1' | envcheck explain -")
+    assert "The reward service at judge-1 does not answer" in done.stdout, done.stderr
+
+
+def test_the_rule_language_example_fires(shell, tmp_path):
+    [rule] = blocks(ROOT / "docs/reference/rule-language.md", "toml")
+    (tmp_path / "ours").mkdir()
+    (tmp_path / "ours/spare-gpu.toml").write_text(rule)
+    done = shell("envcheck doctor train.py --from env.txt --rules ours")
+    assert "[spare-gpu]" in done.stdout, done.stderr
+
+
+@pytest.mark.parametrize("command", [name for name in api.__all__ if name.islower()])
+def test_the_manual_names_each_flag(command, shell):
+    flag = re.compile(r"--[a-z][a-z-]+")
+    offered = set(flag.findall(shell(f"envcheck {command} --help").stdout))
+    documented = {found for page in MANUAL for found in flag.findall(page.read_text())}
+    assert offered
+    assert offered - documented == set()
 
 
 def test_completion_offers_commands_and_rule_ids(shell):
