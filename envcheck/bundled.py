@@ -6,7 +6,9 @@ _PACKAGE = Path(__file__).parent
 _ROOT = _PACKAGE / "_bundled" if (_PACKAGE / "_bundled").is_dir() else _PACKAGE.parent
 
 RULES = _ROOT / "rules"
+FRAMEWORKS = RULES / "frameworks"
 TABLES = RULES / "tables"
 INDEX = RULES / "index"
+NOT_RULES = (FRAMEWORKS, TABLES, INDEX)
 DOCKER = _ROOT / "docker"
 LOCKFILES = _ROOT / "lockfiles"

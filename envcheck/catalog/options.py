@@ -1,12 +1,13 @@
 """The options that a run's trainer takes, and the value that it will see for each."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from operator import or_
 from typing import Any
 
+from envcheck.catalog.frameworks import framework_named
 from envcheck.catalog.vocabulary import Vocabulary, vocabulary
 from envcheck.records.facts import Facts
 from envcheck.records.run import Run, Setting
@@ -21,13 +22,12 @@ def parts(run: Run, *, script: bool = True) -> Sequence[Part]:
     """Where the run's options are declared, base classes first. `script` adds those of TRL's scripts."""
     if run.entry is None:
         return ()
-    if run.framework == "verl":
-        engine = run.options.get("model_engine")
-        return [("verl", f"ppo_trainer {engine.value}" if engine else run.entry)]
-    if run.framework == "openrlhf":
-        return [("openrlhf", run.entry)]
-    if run.framework == "swift":
-        return [("transformers", "Seq2SeqTrainingArguments"), ("ms-swift", run.entry)]
+    framework = framework_named(run.framework)
+    if framework and framework.name != "trl":  # TRL's entries are its classes, which any script may use
+        engine = run.options.get("model_engine") if framework.name == "verl" else None
+        own = framework.distribution, f"ppo_trainer {engine.value}" if engine else run.entry
+        base = framework.training_arguments
+        return [("transformers", base), own] if base else [own]
     if run.entry.endswith("TrainingArguments"):
         return [("transformers", run.entry)]
     extra = [("trl", f"{run.entry} script")] if script else []
@@ -44,6 +44,12 @@ def schema(facts: Facts, *, script: bool = True) -> Vocabulary | None:
 def option(facts: Facts, name: str) -> Setting | None:
     """The files' setting, else the installed version's default. None if it is unknown, or no option."""
     return _option(facts, facts.run, name, ()) if facts.run else None
+
+
+def first_option(facts: Facts, names: Iterable[str]) -> Setting | None:
+    """Of several names for one thing, the one that the files set, else the first with a default."""
+    found = [each for name in names if (each := option(facts, name))]
+    return next((each for each in found if each.location), found[0] if found else None)
 
 
 def _option(facts: Facts, run: Run, name: str, via: tuple[str, ...]) -> Setting | None:

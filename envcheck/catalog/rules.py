@@ -51,7 +51,7 @@ def bundled_rules() -> tuple[Rule, ...]:
     key = str(bundled.RULES)
     records = cache.load("rules", key)  # parsing them all takes longer than judging by them
     if records is None:
-        families = [path for path in bundled.RULES.iterdir() if path not in (bundled.TABLES, bundled.INDEX)]
+        families = [path for path in bundled.RULES.iterdir() if path not in bundled.NOT_RULES]
         paths = [path for family in families for path in family.glob("*.toml")]
         records = [(path.stem, path.parent.name, toml.loads(path.read_text("utf-8"))) for path in paths]
         cache.store("rules", key, records, [bundled.RULES, *families, *paths])

@@ -1,4 +1,4 @@
-"""The hardware tables under rules/tables."""
+"""The tables under rules/tables: hardware, models, profiles and the like."""
 
 from functools import cache
 from typing import Any

@@ -12,20 +12,11 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from envcheck.catalog import index
+from envcheck.catalog.frameworks import framework_of_distribution
 from envcheck.records.facts import Facts, Site
 from envcheck.versions import parse_version
 
 Option = Mapping[str, Any]  # as interfaces/options/option.py records it
-
-# verl's main branch kept these labels long after their release: see the history of verl/version/version.
-_VERL_LABELS = {
-    "0.1": ">=0.1,<=0.2",
-    "0.2.0.dev0": ">=0.2,<=0.4.0",
-    "0.4.0.dev0": ">=0.4.0,<=0.4.1",
-    "0.4.1.dev0": ">=0.4.1,<=0.5.0",
-    "0.5.0.dev0": ">=0.5.0,<=0.6.0",
-}
-_FOLDERS = {"ms-swift": "swift"}
 
 
 @dataclass(frozen=True)
@@ -62,8 +53,9 @@ def possible_releases(package: str, version: str | None) -> tuple[str, ...]:
     parsed = parse_version(version)
     if parsed is None:
         return tuple(known)
-    if package == "verl" and parsed.public in _VERL_LABELS:
-        return tuple(SpecifierSet(_VERL_LABELS[parsed.public]).filter(known))
+    framework = framework_of_distribution(package)
+    if framework and parsed.public in framework.labels:
+        return tuple(SpecifierSet(framework.labels[parsed.public]).filter(known))
     if not parsed.is_prerelease:
         return tuple(each for each in known if Version(each) == Version(parsed.public))
     earlier = [each for each in known if Version(each) < parsed]
@@ -113,7 +105,8 @@ def _root(site: Site, package: str) -> Path | None:
         folders += [project, project / "src"]
     except (OSError, ValueError, LookupError, TypeError, AttributeError):
         pass
-    name = _FOLDERS.get(package, package)
+    framework = framework_of_distribution(package)
+    name = framework.import_name if framework else package
     return next((folder for folder in folders if (folder / name / "__init__.py").is_file()), None)
 
 

@@ -11,8 +11,8 @@ from envcheck.catalog.spelling import style
 from envcheck.catalog.vocabulary import possible_releases
 from envcheck.commands.inputs import StrPath
 from envcheck.errors import InputError
-from envcheck.launch.dialects import derive
 from envcheck.launch.files import Files
+from envcheck.launch.frameworks.registry import derive
 from envcheck.launch.settings import with_defaults
 from envcheck.launch.sharding import with_sharding
 from envcheck.memory.reader import TYPICAL_COMPLETION, TYPICAL_PROMPT

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 
+from envcheck.catalog.frameworks import frameworks
 from envcheck.catalog.rules import Remedy, Rule
 from envcheck.diagnose import rule_facts
 from envcheck.diagnose.conditions import Verdict, evaluate, named_facts
@@ -115,7 +116,8 @@ def _location(rule: Rule, facts: Facts, when: Verdict, uses: Verdict) -> Locatio
 
 def _checkout_named(rule: Rule, facts: Facts) -> str | None:
     """Forks of these keep upstream's number, and upstream's own main keeps it until the next release."""
-    named = _packages_named(rule, facts) & {"verl", "openrlhf"}
+    forked = {each.distribution for each in frameworks() if each.forks_keep_version}
+    named = _packages_named(rule, facts) & forked
     return next((name for name in named if facts.packages[name].origin in ("editable", "vcs")), None)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from envcheck.catalog.builds import torch_build
+from envcheck.catalog.frameworks import frameworks
 from envcheck.catalog.options import option
 from envcheck.diagnose.outcome import Unknown
 from envcheck.records.facts import Facts, Gpu
@@ -44,14 +45,14 @@ def _oldest_gpu(facts: Facts) -> Gpu:
     return min(known, key=lambda pair: pair[0])[1] if known else gpus[0]
 
 
-_TRAINERS_BESIDE_TRL = ("verl", "openrlhf", "ms-swift", "llamafactory", "unsloth")
-
-
 def _stack_framework(facts: Facts) -> Reading:
-    """The run's framework, or else TRL when nothing else is listed that could be doing the training."""
+    """The run's framework. With no script to tell, TRL if nothing else is listed that could be training."""
     if facts.run and facts.run.framework:
         return _of(facts.run.framework)
-    return _of("trl") if facts.has("trl") and not any(map(facts.has, _TRAINERS_BESIDE_TRL)) else UNKNOWN
+    if facts.run and facts.run.unknown_trainer:
+        return UNKNOWN
+    installed = [each.name for each in frameworks() if facts.has(each.distribution)]
+    return _of("trl") if installed == ["trl"] else UNKNOWN
 
 
 _LIVE = "run envcheck on that machine, or pass its `envcheck snapshot` to --from"

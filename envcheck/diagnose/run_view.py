@@ -7,6 +7,7 @@ from typing import Any
 
 from packaging.version import Version
 
+from envcheck.catalog.frameworks import framework_named
 from envcheck.catalog.options import option
 from envcheck.catalog.vocabulary import possible_releases
 from envcheck.diagnose import rule_facts
@@ -15,7 +16,6 @@ from envcheck.records.facts import Facts, Model, Package
 from envcheck.records.run import Location, Run, Setting
 from envcheck.versions import parse_version
 
-PACKAGES = {"trl": "trl", "verl": "verl", "openrlhf": "openrlhf", "swift": "ms-swift"}
 _FORMS = {"flag": "--{} {}", "file": "{}: {}"}
 _NO_FALLBACK = object()
 
@@ -65,7 +65,7 @@ class RunView:
 
     def before(self, release: str) -> bool:
         if self.release is None:
-            raise Unsettled(PACKAGES.get(self.run.framework or "", "run.framework"))
+            raise Unsettled(_distribution(self.run) or "run.framework")
         return self.release < Version(release)
 
     def gpus(self, wanted: int = 0) -> int:
@@ -126,8 +126,13 @@ def run_check(check: Callable[[RunView], Iterable[Fault]]) -> Check:
     return judged
 
 
+def _distribution(run: Run) -> str:
+    framework = framework_named(run.framework)
+    return framework.distribution if framework else ""
+
+
 def _readings(facts: Facts, run: Run) -> Iterator[RunView]:
-    package = PACKAGES.get(run.framework or "", "")
+    package = _distribution(run)
     version = parse_version(facts.version(package))
     releases = possible_releases(package, facts.version(package)) if version else ()
     if len(releases) < 2:

@@ -11,6 +11,7 @@ from envcheck.launch.configs import read_config
 from envcheck.launch.notebooks import read_notebook
 from envcheck.python_syntax import parse_python
 from envcheck.records.run import Setting
+from envcheck.shell.command import PROGRAMS
 from envcheck.shell.values import LINE_END
 from envcheck.text import read_text
 
@@ -23,8 +24,8 @@ _IMPORT = re.compile(r"^[ \t]*(?:import [\w.]+|from [\w.]+ import )", re.MULTILI
 _KEY = re.compile(r"""\s*(?:\{|---|//|["']?[\w.-]+["']?\s*:(?:\s|$))""")
 _COMMAND = re.compile(
     r"(?:^|; |&& |\|\| )[ \t]*(?:(?:then|do|else)[ \t]+)?(?:[A-Za-z_]\w*=(?!=)|#SBATCH"
-    r"|(?:\S*/)?(?:python[\d.]*|accelerate|torchrun|deepspeed|trl|swift"
-    r"|vllm|ray|uv|llamafactory-cli|srun|sbatch|bash|sh|nohup|env|export|unset|source|conda|docker|time|exec)"
+    rf"|(?:\S*/)?(?:{PROGRAMS.pattern}"
+    r"|uv|srun|sbatch|bash|sh|nohup|env|export|unset|source|conda|docker|time|exec)"
     r"[ \t]+[^\s=<>~!\d])",
     re.MULTILINE,
 )

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from envcheck.catalog.frameworks import framework_of_program
 from envcheck.launch.files import Files
 from envcheck.launch.flags import Arguments, split_flags
 from envcheck.records.run import Setting
@@ -37,7 +38,7 @@ _LAUNCHER_MODULES = {
 @dataclass(frozen=True)
 class Launch:
     command: Command
-    launcher: str | None  # None for a tool that picks its own: trl, swift, vllm, llamafactory-cli
+    launcher: str | None  # None for a tool that picks its own: vllm, or a framework's program
     program: str  # a script, a module, or a tool with its subcommand ("trl grpo")
     arguments: Sequence[Word]
     is_module: bool = False
@@ -48,7 +49,7 @@ def read_launch(command: Command, files: Files) -> Launch | None:
     name = program_name(command.words[0])
     words = command.words[1:]
     first = words[0].text if words else ""
-    if name in ("trl", "swift", "vllm", "llamafactory-cli", "lmf"):
+    if name == "vllm" or framework_of_program(name):
         return Launch(command, None, f"{name} {first}", words[1:])
     if name == "ray":
         return (

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
+from envcheck.catalog.frameworks import framework_of_program
 from envcheck.launch.accelerate import Accelerate
 from envcheck.launch.launchers import Launch
 from envcheck.records.facts import Machine
@@ -134,7 +135,8 @@ def _per_node(launch: Launch, variables: Mapping[str, Setting], gpus: Setting) -
             flags.get("num_gpus") or flags.get("num_accelerators"), _UNKNOWN if elsewhere else gpus
         )
     if launch.launcher is None:
-        # swift starts torchrun if NPROC_PER_NODE is set; LLaMA-Factory does whenever it sees several GPUs.
-        otherwise = one if launch.program.startswith("swift") else gpus
+        # A framework's own program starts torchrun by these variables.
+        framework = framework_of_program(launch.program.partition(" ")[0])
+        otherwise = gpus if framework and framework.uses_every_gpu else one
         return _count(variables.get("NNODES"), one), _count(variables.get("NPROC_PER_NODE"), otherwise)
     return (_UNKNOWN, _UNKNOWN) if launch.command.replicated or launch.launcher == "ray" else (one, one)

@@ -5,16 +5,17 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
+from envcheck.catalog.frameworks import dialect
 from envcheck.launch.accelerate import Accelerate, read_accelerate
-from envcheck.launch.dialects import is_verl_like
 from envcheck.launch.files import Files
 from envcheck.launch.flags import Arguments
-from envcheck.launch.frameworks import Training, read_training, read_unlaunched
+from envcheck.launch.frameworks.command_line import Training
 from envcheck.launch.launchers import Launch, read_launch
 from envcheck.launch.processes import process_settings
-from envcheck.launch.servers import SERVERS, read_server
+from envcheck.launch.servers import is_server, read_server
 from envcheck.launch.settings import with_defaults
 from envcheck.launch.sharding import with_sharding
+from envcheck.launch.training import read_training, read_unlaunched
 from envcheck.launch.unset import unset_variables
 from envcheck.records.facts import Facts
 from envcheck.records.run import Location, Run, Setting
@@ -28,9 +29,9 @@ def read_run(paths: Sequence[Path], facts: Facts) -> Run:
     files = Files(paths, live=facts.site is not None)
     transcript = _run_shell(files)
     launches = [launch for command in transcript.commands if (launch := read_launch(command, files))]
-    server = next((launch for launch in launches if launch.program in SERVERS), None)
+    server = next((launch for launch in launches if is_server(launch)), None)
     engine, server_flags = read_server(server, files) if server else (None, Arguments())
-    others = [launch for launch in launches if launch.program not in SERVERS]
+    others = [launch for launch in launches if not is_server(launch)]
     launch, training = _choose(others + _kernels(files, transcript), files, facts, transcript)
     run = training.run
     accelerate = _accelerate(launch, training, files)
@@ -38,6 +39,7 @@ def read_run(paths: Sequence[Path], facts: Facts) -> Run:
     run = replace(
         run,
         settings={**run.settings, **_launch_settings(run, launch, accelerate, files, facts)},
+        unknown_trainer=None if run.framework or run.entry else _start(launch, files),
         accelerate=accelerate.keys if accelerate else {},
         engine=engine or run.engine,
         mistakes=(
@@ -49,6 +51,14 @@ def read_run(paths: Sequence[Path], facts: Facts) -> Run:
     )
     run = with_sharding(run, accelerate, files, launched=launch is not None)
     return with_defaults(run if launch is None or launch.command.certain else _in_doubt(run), facts)
+
+
+def _start(launch: Launch | None, files: Files) -> Location | None:
+    """Where the run is meant to begin. None if only configs of its parts were given."""
+    if launch:
+        return launch.command.location
+    starts = (each for each in files.given if each.kind in ("shell", "python", "recipe"))
+    return next((Location(str(each.path)) for each in starts), None)
 
 
 def _in_doubt(run: Run) -> Run:
@@ -106,9 +116,14 @@ def _is_recognised(run: Run) -> bool:
     return bool(run.framework or run.entry or run.loads or run.engine)
 
 
+def _starts_ray(run: Run) -> bool:
+    framework = dialect(run)
+    return framework is not None and framework.starts_ray(run.entry)
+
+
 def _likelihood(launch: Launch, training: Training) -> tuple[bool, ...]:
     run = training.run
-    reinforces = is_verl_like(run) or any(name in (run.entry or "") for name in ("GRPO", "rlhf", "ppo"))
+    reinforces = _starts_ray(run) or any(name in (run.entry or "") for name in ("GRPO", "rlhf", "ppo"))
     return reinforces, _is_recognised(run), launch.launcher != "python", launch.command.certain
 
 
@@ -127,7 +142,7 @@ def _launch_settings(
     run: Run, launch: Launch | None, accelerate: Accelerate | None, files: Files, facts: Facts
 ) -> dict[str, Setting]:
     settings = process_settings(launch, accelerate, run, facts.machine)
-    if is_verl_like(run) or run.entry == "train_ppo_ray":
+    if _starts_ray(run):
         # Ray starts the workers, as many as the options say.
         settings = {name: setting for name, setting in settings.items() if name == "visible_gpus"}
         launcher: str | None = "ray"

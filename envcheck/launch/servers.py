@@ -1,13 +1,17 @@
 """The vLLM servers that a script starts beside the trainer."""
 
+from envcheck.catalog.frameworks import frameworks
 from envcheck.launch.files import Files
 from envcheck.launch.flags import Arguments, read_flags
 from envcheck.launch.launchers import Launch
 from envcheck.records.run import Engine
 from envcheck.shell.values import setting
 
-SERVERS = ("trl vllm-serve", "vllm serve", "swift rollout")
 _SHORT_FLAGS = {"tp": "tensor_parallel_size", "dp": "data_parallel_size", "pp": "pipeline_parallel_size"}
+
+
+def is_server(launch: Launch) -> bool:
+    return launch.program == "vllm serve" or any(launch.program in each.servers for each in frameworks())
 
 
 def read_server(launch: Launch, files: Files) -> tuple[Engine, Arguments]:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from envcheck.launch.dialects import derive
+from envcheck.launch.frameworks.registry import derive
 from envcheck.records.facts import Facts
 from envcheck.records.run import Run
 

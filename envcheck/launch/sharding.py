@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from envcheck.catalog.frameworks import framework_named
 from envcheck.launch.accelerate import Accelerate
 from envcheck.launch.configs import flatten
 from envcheck.launch.files import Files
@@ -18,7 +19,7 @@ _OFFLOADS = {"offload_optimizer": "offload_optimizer", "offload_parameters": "of
 
 def with_sharding(run: Run, accelerate: Accelerate | None, files: Files, *, launched: bool) -> Run:
     """The trainer's `deepspeed` option outranks accelerate's config, as in TrainingArguments."""
-    if run.framework in ("verl", "openrlhf"):
+    if (framework := framework_named(run.framework)) and framework.shards_itself:
         return run
     keys = accelerate.keys if accelerate else {}
     kind = keys.get("distributed_type")

@@ -8,15 +8,13 @@ from packaging.version import Version
 
 from envcheck.catalog import index
 from envcheck.catalog.declared import binding
+from envcheck.catalog.frameworks import leading_packages
 from envcheck.catalog.tables import table
 from envcheck.locking.search import ResolvedStack
 from envcheck.versions import canonical
 
 _KEY_PACKAGES = (
-    "trl",
-    "verl",
-    "openrlhf",
-    "vllm",
+    *leading_packages(),
     "torch",
     "transformers",
     "peft",

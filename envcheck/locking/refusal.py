@@ -16,6 +16,7 @@ from envcheck.catalog import index
 from envcheck.catalog.builds import build_of
 from envcheck.catalog.cuda import first_toolkit, major, matching_driver, minimum_driver
 from envcheck.catalog.declared import declared
+from envcheck.catalog.frameworks import leading_packages
 from envcheck.catalog.tables import table
 from envcheck.locking.options import Bound, LockOptions
 from envcheck.locking.request import Request
@@ -200,7 +201,7 @@ def _refusal(
 
 def _other_requests(order: LockOptions, suspects: Sequence[Requirement]) -> Iterator[str]:
     # What is named last is the likelier to be an afterthought, and a framework is what the user came for.
-    first = table("stacks")["order"]["first"]
+    first = leading_packages()
     suspects = sorted(suspects, key=lambda one: canonical(one.name) not in first)[::-1][:_MOST_SUSPECTS]
     for asked in suspects:
         for specifier in _nearby(asked):

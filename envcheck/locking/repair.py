@@ -9,8 +9,8 @@ from itertools import count
 from envcheck.catalog import index
 from envcheck.catalog.builds import torch_build
 from envcheck.catalog.cuda import major
+from envcheck.catalog.frameworks import leading_packages
 from envcheck.catalog.rules import Remedy, Rule
-from envcheck.catalog.tables import table
 from envcheck.diagnose.fixes import Fix, fixes_for
 from envcheck.diagnose.judge import Hit, hits, root_causes
 from envcheck.locking.unrunnable import in_short
@@ -55,7 +55,7 @@ def best_plan(start: RepairCandidate, rules: Sequence[Rule]) -> RepairCandidate:
     best = start
     # A mere warning is no reason to move a trainer that has no part in it.
     at_fault = {name for hit in start.faults for name in hit.fault.packages}
-    fixed = set() if start.badness[0] else set(table("stacks")["order"]["first"]) - at_fault
+    fixed = set() if start.badness[0] else set(leading_packages()) - at_fault
     numbers = count()
     queue = [(start.badness, start.size, next(numbers), start)]
     seen = {_identity(start)}

@@ -10,6 +10,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
+from envcheck.catalog.frameworks import frameworks
 from envcheck.catalog.tables import table
 from envcheck.errors import InputError
 from envcheck.records.run import Run, Setting
@@ -53,10 +54,9 @@ class Request:
     def run(self) -> Run:
         """The run that such a stack is for, so that a fault in a feature that was asked for is an error."""
         asked = self.by_name
-        others = {"verl": "verl", "openrlhf": "openrlhf", "ms-swift": "swift"}
-        framework = next(
-            (others[name] for name in others if name in asked), "trl" if "trl" in asked else None
-        )
+        # One that is only a patch to TRL, or that has no GRPO, leaves the run to TRL.
+        trainers = (each for each in frameworks() if each.grpo_entry and each.distribution in asked)
+        framework = next((each.name for each in trainers), None)
         values: dict[str, bool] = {"grpo": True} if framework else {}
         if "vllm" in asked or any("vllm" in one.extras for one in self.requirements):
             values["vllm"] = True

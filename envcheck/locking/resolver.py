@@ -13,6 +13,7 @@ from typing import Any
 
 from envcheck import cache
 from envcheck.catalog import index
+from envcheck.catalog.frameworks import leading_packages
 from envcheck.catalog.tables import table
 from envcheck.errors import InputError
 from envcheck.locking.mirrors import TORCH_FAMILY, torch_listing
@@ -62,7 +63,9 @@ def resolve(order: LockOptions, bounds: Sequence[Bound] = ()) -> Resolution:
 
 def _resolve(order: LockOptions, bounds: Sequence[Bound], as_of: date | None, undated: set[str]) -> str:
     request, stacks = order.request, table("stacks")
-    first = stacks["order"]["first"]
+    # uv gives the newest release to whichever package it meets first, and fits the others to it. Were
+    # torch first, its newest would be kept, with a vLLM so old that it pins none.
+    first = leading_packages()
     wanted = sorted(
         request.requirements, key=lambda one: [*first, canonical(one.name)].index(canonical(one.name))
     )

@@ -5,16 +5,18 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from envcheck.catalog import index
+from envcheck.catalog.frameworks import frameworks
 from envcheck.diagnose.import_proof.stack import distribution
 from envcheck.logs.failures import Frame
 
 _INSTALLED = re.compile(r".*(?:site|dist)-packages/([A-Za-z_]\w*)")
+_IMPORT_NAMES = {each.import_name: each.distribution for each in frameworks()}
 # Trainers and engines are often run from a checkout.
 _CHECKOUT = re.compile(
-    r".*/(verl|trl|openrlhf|swift|llamafactory|vllm|sglang|transformers|unsloth)(?:_compiled_cache)?/"
+    rf".*/({'|'.join(_IMPORT_NAMES)}|vllm|sglang|transformers)(?:_compiled_cache)?/"
     r"(?!examples/|recipes?/|scripts/|tests/|(?!__init__|protocol)\w+\.py$)"
 )
-_FOLDERS = {"swift": "ms-swift", "flashinfer": "flashinfer-python"}
+_FOLDERS = {**_IMPORT_NAMES, "flashinfer": "flashinfer-python"}
 
 
 def package_named(module: str) -> str:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from envcheck.catalog.frameworks import dialect
 from envcheck.catalog.spelling import spell
 from envcheck.memory.capacity import Card, cards
 from envcheck.memory.constants import GIB
@@ -31,9 +32,8 @@ def family(run: Run | None) -> str | None:
     """Which model of memory suits the run: "trl", "verl", or neither."""
     if run is None:
         return None
-    if run.framework == "verl" or any(
-        name.startswith(("actor_rollout_ref.", "worker.")) for name in run.options
-    ):
+    framework = dialect(run)
+    if framework and framework.memory_model == "verl":
         megatron = "megatron" in (run.entry or "") or any(
             "megatron" in str(run.options[name].value)
             for name in ("actor_rollout_ref.actor.strategy", "model_engine")
@@ -41,7 +41,9 @@ def family(run: Run | None) -> str | None:
         )
         return None if megatron else "verl"
     grpo = run.get("grpo")
-    return "trl" if grpo and grpo.value and run.framework != "openrlhf" else None
+    if not (grpo and grpo.value):
+        return None
+    return framework.memory_model if framework else "trl"  # a GRPOConfig with a trainer copied from TRL's
 
 
 def estimate_memory(facts: Facts) -> Estimate:

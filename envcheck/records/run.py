@@ -135,7 +135,7 @@ class ScriptMistake:
 
 @dataclass(frozen=True)
 class Run:
-    # Whose own trainer runs: trl, verl, openrlhf, swift, or other (a fork, a plain Trainer).
+    # Whose own trainer runs: the name of a file in rules/frameworks, or other (a fork, a plain Trainer).
     framework: str | None = None
     # What takes the options: a config class ("GRPOConfig", "TrainingArguments"), verl's Hydra config
     # ("ppo_trainer"), OpenRLHF's module ("train_ppo_ray") or swift's subcommand ("rlhf").
@@ -169,6 +169,8 @@ class Run:
     trainers: tuple[TrainerCall, ...] = ()
     own_launcher: bool = False  # the script starts or counts its ranks itself, as with mp.spawn
     mistakes: tuple[ScriptMistake, ...] = ()
+    # With no framework: the script or command that was given, in which no known trainer was found.
+    unknown_trainer: Location | None = None
     # The source of each of the user's Python files, by path.
     scripts: Mapping[str, str] = field(default_factory=dict)
 

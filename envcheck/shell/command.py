@@ -4,12 +4,14 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from envcheck.catalog.frameworks import frameworks
 from envcheck.records.run import Location, ScriptMistake, Setting
 from envcheck.shell.values import Word
 
 # The programs that start, or are, a training run or a vLLM server.
 PROGRAMS = re.compile(
-    r"python[\d.]*|accelerate(?:-launch)?|torchrun|deepspeed|trl|swift|vllm|ray|llamafactory-cli|lmf"
+    r"python[\d.]*|accelerate(?:-launch)?|torchrun|deepspeed|vllm|ray|"
+    + "|".join(re.escape(program) for framework in frameworks() for program in framework.programs)
 )
 
 

@@ -1,1 +1,4 @@
-"""Speed and memory, measured side by side with other tools. docs/reference/measurements.md has the figures."""
+"""Speed and memory, measured side by side with other tools.
+
+docs/reference/measurements.md has the figures.
+"""

@@ -3,6 +3,7 @@
 import re
 
 from envcheck.catalog.declared import declared
+from envcheck.catalog.frameworks import frameworks
 from envcheck.diagnose.import_proof import history
 from envcheck.diagnose.import_proof.guards import Truth
 from envcheck.diagnose.import_proof.stack import Packages, distribution
@@ -14,7 +15,7 @@ from envcheck.records.run import Run
 from envcheck.versions import canonical, within
 
 # Tools that mend TRL and transformers as they load, in ways that no source shows.
-_PATCHERS = ("unsloth", "ms_swift", "llamafactory")
+
 # Names of transformers' that trl/_compat.py puts back as TRL is imported, with the releases that do.
 _RESTORED_BY_TRL = {"HybridCache": ">=0.27,<1.20", "ParallelismConfig": ">=1.0,<1.16"}
 # Names that unsloth/import_fixes.py puts back as Unsloth is imported, with the releases that do.
@@ -100,4 +101,5 @@ def _is_patched(stack: Packages) -> bool:
     run = stack.facts.run or Run()
     if (unsloth := run.get("unsloth")) and unsloth.value:
         return True
-    return run.framework not in FRAMEWORKS and any(map(stack.installed, _PATCHERS))
+    patchers = [each.distribution for each in frameworks() if each.patches_imports]
+    return run.framework not in FRAMEWORKS and any(map(stack.facts.has, patchers))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from envcheck.catalog.frameworks import framework_named
 from envcheck.diagnose.import_proof.guards import Truth
 from envcheck.diagnose.import_proof.resolver import Resolver
 from envcheck.diagnose.import_proof.stack import Packages
@@ -87,7 +88,8 @@ def starts(stack: Packages, resolver: Resolver) -> Iterator[Start]:
     framework = _framework(run, stack, resolver)
     if framework:
         # Another trainer may build on the framework, or have nothing to do with it.
-        certainty = Truth.YES if run.framework in (None, framework) else Truth.SOME_RUNS
+        surely = run.framework in (None, framework) and not run.unknown_trainer
+        certainty = Truth.YES if surely else Truth.SOME_RUNS
         yield FRAMEWORKS[framework]._replace(certainty=certainty)
     elif stack.installed("accelerate") and stack.installed("torch") is not False:
         yield TRAINER
@@ -114,7 +116,9 @@ def starts(stack: Packages, resolver: Resolver) -> Iterator[Start]:
 
 def _framework(run: Run, stack: Packages, resolver: Resolver) -> str | None:
     """The one that the launch files name, else the first that is installed."""
-    named = [run.framework] if run.framework in FRAMEWORKS else FRAMEWORKS
+    known = framework_named(run.framework)
+    base = (known.built_on or known.name) if known else None
+    named = [base] if base in FRAMEWORKS else FRAMEWORKS
     found = next(filter(stack.installed, named), None)
     if found != "trl":
         return found

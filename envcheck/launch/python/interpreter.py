@@ -9,6 +9,7 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
+from envcheck.catalog.frameworks import frameworks
 from envcheck.launch.documents import Document
 from envcheck.launch.files import Files
 from envcheck.launch.python import operators
@@ -26,7 +27,9 @@ _MAX_DEPTH = 12
 _MAX_MODULES = 30
 # Never followed, even in a checkout of their own.
 _LIBRARY = re.compile(
-    r"(?:trl|transformers|peft|unsloth|vllm|verl|openrlhf|swift|accelerate|deepspeed|torch|datasets)\b"
+    r"(?:transformers|peft|vllm|accelerate|deepspeed|torch|datasets|"
+    + "|".join(framework.import_name for framework in frameworks())
+    + r")\b"
 )
 
 

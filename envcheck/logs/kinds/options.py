@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from envcheck.catalog import index
+from envcheck.catalog.frameworks import frameworks
 from envcheck.catalog.rules import Remedy
 from envcheck.catalog.vocabulary import releases_with
 from envcheck.diagnose.checks.run import options
@@ -18,10 +19,11 @@ from envcheck.records.run import Run, Setting, Via
 _FLAG = re.compile(r"(?<![\w-])--([A-Za-z][\w.-]*)")
 _DATED = re.compile(r"It (?:arrived|was removed) .*?\d\.(?= |$)")
 _KEY = re.compile(r"'([A-Za-z]\w*)'")
+# The frameworks whose options are flags or keywords. verl's are Hydra's keys, which its errors name as such.
 _ENTRIES = {
-    "ms-swift": ("swift", "rlhf"),
-    "openrlhf": ("openrlhf", "train_ppo_ray"),
-    "trl": ("trl", "GRPOConfig"),
+    each.distribution: (each.name, each.grpo_entry)
+    for each in frameworks()
+    if each.grpo_entry and each.name != "verl"
 }
 
 
@@ -80,7 +82,9 @@ def _owner(said: Mapping[str, str], error: Error, facts: Facts) -> tuple[str, st
     likely = [*packages_in(error.frames), *(["openrlhf"] * ("train_ppo" in error.text)), *_ENTRIES]
     package = next((name for name in likely if name in _ENTRIES and facts.has(name)), "")
     # Another trainer's script may have TRL beside it.
-    if not package or (package == "trl" and facts.has("llamafactory")):
+    trainers = [each.distribution for each in frameworks() if each.programs and facts.has(each.distribution)]
+    unindexed = any(index.load("options", name) is None for name in trainers)
+    if not package or (unindexed and (package == "trl" or index.load("options", package) is None)):
         return "", None, ""
     return package, *_ENTRIES[package]
 

@@ -1,4 +1,7 @@
-"""What it takes to turn hidden states into log-probabilities. docs/concepts/memory.md says which release does what."""
+"""What it takes to turn hidden states into log-probabilities.
+
+docs/concepts/memory.md says which release does what.
+"""
 
 from typing import TYPE_CHECKING, Literal
 

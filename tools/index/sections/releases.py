@@ -11,12 +11,14 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.tags import Tag
 from packaging.version import Version
 
+from envcheck.catalog.frameworks import frameworks
 from tools.index.pypi import Published, published
 from tools.index.refresh import Records
 
 PACKAGES = (
     # Trainers
-    *("trl", "verl", "openrlhf", "ms-swift", "unsloth", "unsloth-zoo", "llamafactory"),
+    *(framework.distribution for framework in frameworks()),
+    "unsloth-zoo",
     # Models and data
     *("transformers", "tokenizers", "huggingface-hub", "safetensors", "accelerate", "peft", "datasets"),
     *("numpy", "pyarrow", "pandas", "fsspec", "qwen-vl-utils"),
