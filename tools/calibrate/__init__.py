@@ -1,1 +1,4 @@
-"""Measure the tensors of real TRL steps, to hold the memory model to them. See docs/contributing/measuring.md."""
+"""Measure the tensors of real TRL steps, to hold the memory model to them.
+
+See docs/contributing/measuring.md.
+"""

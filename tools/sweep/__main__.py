@@ -1,4 +1,7 @@
-"""Train random stacks for real, and score `doctor` against what happened. See docs/contributing/measuring.md."""
+"""Train random stacks for real, and score `doctor` against what happened.
+
+See docs/contributing/measuring.md.
+"""
 
 import argparse
 import itertools
