@@ -35,8 +35,8 @@ def verify(
         results = run_stages(find_python(python), plan, progress)
         return report_of(results, lambda: collect(python, None), chosen)
 
-    from envcheck.locking.install import prove_image, prove_lock
+    from envcheck.locking.install import verify_image, verify_lock
 
     if image:
-        return prove_image(Path(folder), plan, chosen, progress)
-    return prove_lock(Path(folder), None if python is None else find_python(python), plan, chosen, progress)
+        return verify_image(Path(folder), plan, chosen, progress)
+    return verify_lock(Path(folder), None if python is None else find_python(python), plan, chosen, progress)

@@ -1,6 +1,5 @@
 """A lock's Dockerfile, and the commands that build and run its image."""
 
-import re
 import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -8,7 +7,7 @@ from string import Template
 
 from envcheck import bundled, toml
 from envcheck.catalog.builds import host_arch, torch_build
-from envcheck.locking.target import in_words
+from envcheck.locking.target import comment_on
 from envcheck.records.facts import Facts
 from envcheck.versions import within
 
@@ -32,7 +31,7 @@ class _DockerTemplate(Template):
 
 
 def dockerfile(facts: Facts, *, flash_attn: FlashBuild | None = None) -> str:
-    """`facts` is the locked stack on its target."""
+    """The Dockerfile's text. `facts` is the locked stack on its target."""
     cuda = torch_build(facts).cuda if facts.machine.gpus or flash_attn else None
     nvcc_users = [name for package, name in _COMPILE_CUDA.items() if cuda and package in facts.packages]
     toolkit = _toolkit_image(cuda) if cuda and (nvcc_users or flash_attn) else ""
@@ -42,8 +41,7 @@ def dockerfile(facts: Facts, *, flash_attn: FlashBuild | None = None) -> str:
     build, run = docker_commands(facts, ".")
     return _render(
         {
-            # A GPU's name can come from a pasted listing, and must stay inside its comment.
-            "target": re.sub(r"[^\w .,+()-]", "?", in_words(facts), flags=re.ASCII),
+            "target": comment_on(facts),
             "build": build,
             "run": run,
             "python": ".".join(str(facts.python).split(".")[:2]),
@@ -94,7 +92,7 @@ def _debian_packages(facts: Facts, compiler: str, nvcc: bool) -> Iterator[tuple[
 
 
 def _flash_attn_targets(sms: tuple[str, ...]) -> str:
-    """Its setup.py takes only the first GPU of each generation, whose code runs on the rest."""
+    """flash-attn's setup.py takes only the first GPU of each generation, whose code runs on the rest."""
     return ";".join(str(sm) for sm in sorted({int(sm) // 10 * 10 for sm in sms}))
 
 

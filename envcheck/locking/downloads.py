@@ -1,4 +1,4 @@
-"""Files from outside the default index. Each is fetched and hashed before its URL goes into a lock."""
+"""Wheels that the default index lacks. Each is fetched and hashed before its URL goes into a lock."""
 
 import re
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ from envcheck.locking.options import LockOptions
 from envcheck.locking.pins import Pin, read_pins, wheel_pin
 from envcheck.locking.resolver import NoResolutionError, UnreachableError, compile_alone
 from envcheck.locking.search import ResolvedStack, best_stack
-from envcheck.locking.unrunnable import unfit_releases
+from envcheck.locking.unrunnable import unrunnable_releases
 from envcheck.records.facts import Facts
 from envcheck.records.findings import Finding
 from envcheck.versions import within
@@ -25,11 +25,11 @@ from envcheck.versions import within
 _BACKENDS_TRIED = 2
 
 
-def fetched(name: str, url: str, order: LockOptions) -> Pin | None:
-    """None if the server has no such file. uv keeps the download, so installing does not repeat it."""
-    order.progress(f"Fetching {unquote(url.rpartition('/')[2])} to hash it")
+def fetch_pin(name: str, url: str, options: LockOptions) -> Pin | None:
+    """The wheel with its hash, or None if the server lacks it. uv keeps the download for the install."""
+    options.progress(f"Fetching {unquote(url.rpartition('/')[2])} to hash it")
     try:
-        return read_pins(compile_alone([wheel_pin(name, url).spec], [], order.target, "pins.txt"))[name]
+        return read_pins(compile_alone([wheel_pin(name, url).spec], [], options.target, "pins.txt"))[name]
     except (UnreachableError, NoResolutionError) as error:
         if re.search(r"client error \(4(04|10)", str(error)):
             return None
@@ -42,26 +42,29 @@ def cause_of(error: Exception) -> str:
     return re.sub(r"^\W*(cause|Caused by|error):\s*", "", lines[-1])
 
 
-def with_any_torch(order: LockOptions) -> ResolvedStack:
-    """From the default index if a stack there works, since that installs anywhere; else another build."""
-    stack = best_stack(order)
-    if stack.works or order.request.torch_backend or not order.target.machine.gpus:
+def with_any_torch(options: LockOptions) -> ResolvedStack:
+    """The best stack, with one of PyTorch's own builds of torch if no stack from the default index works.
+
+    The default index is preferred, since such a lock installs anywhere.
+    """
+    stack = best_stack(options)
+    if stack.works or options.request.torch_backend or not options.target.machine.gpus:
         return stack
     if not any(hit.severity == "error" and hit.fault.packages == {"torch"} for hit in stack.faults):
         return stack
-    if "vllm" in stack.pins and not _a_vllm_fits(order):
+    if "vllm" in stack.pins and not _a_vllm_fits(options):
         return stack  # vLLM has only the default index's build
     for tag in list(_backends(stack.facts))[:_BACKENDS_TRIED]:
-        order.progress(f"Resolving again with PyTorch's {tag} builds")
+        options.progress(f"Resolving again with PyTorch's {tag} builds")
         try:
-            other = best_stack(replace(order, request=replace(order.request, torch_backend=tag)))
+            other = best_stack(replace(options, request=replace(options.request, torch_backend=tag)))
         except NoResolutionError:
             continue
         except UnreachableError as error:
             title = f"PyTorch's {tag} builds may suit this machine, but could not be tried"
             detail = f"{torch_listing(tag, 'torch')}: {cause_of(error)}"
             fix = "Lock from a machine that reaches it, or name a mirror in ENVCHECK_TORCH_INDEX."
-            return stack.remarking(Finding("lock-unreachable", "note", title, detail, fix, "run"))
+            return stack.with_remark(Finding("lock-unreachable", "note", title, detail, fix, "run"))
         if other.works:
             return other
     return stack
@@ -69,46 +72,52 @@ def with_any_torch(order: LockOptions) -> ResolvedStack:
 
 def with_torch_files(stack: ResolvedStack) -> ResolvedStack:
     """Each package from PyTorch's index, by URL, so that the lock needs no index but the default."""
-    tag = stack.order.request.torch_backend
-    wanted = [stack.pins[name] for name in TORCH_FAMILY if tag and name in stack.pins]
-    files = [pin for each in wanted if not each.url and (pin := _torch_file(each, str(tag), stack.order))]
+    tag = stack.options.request.torch_backend
+    if not tag:
+        return stack
+    wanted = [stack.pins[name] for name in TORCH_FAMILY if name in stack.pins]
+    files = [pin for each in wanted if not each.url and (pin := _torch_file(each, tag, stack.options))]
     return stack.with_pins(*files) if files else stack
 
 
-def _a_vllm_fits(order: LockOptions) -> bool:
-    ranges = [str(one.specifier) for one in order.request.about("vllm")]
-    ranges += [bound.specifier for bound in unfit_releases(order) if bound.package == "vllm"]
+def _a_vllm_fits(options: LockOptions) -> bool:
+    ranges = [str(one.specifier) for one in options.request.about("vllm")]
+    ranges += [bound.specifier for bound in unrunnable_releases(options) if bound.package == "vllm"]
     return any(all(within(release.version, each) for each in ranges) for release in index.releases("vllm"))
 
 
 def _backends(facts: Facts) -> Iterator[str]:
-    """Those of the resolved torch, then of the newest; first a CUDA that the driver knows in full."""
+    """The tags of PyTorch's builds that run on this machine, such as "cu126", best first."""
     machine, ceiling = facts.machine, driver_ceiling(facts.machine)
     capabilities = {gpu.capability for gpu in machine.gpus or () if gpu.capability}
-    ranked = [
-        (release.version == facts.version("torch"), major(build.cuda) >= 12, place, known, build.cuda)
-        for place, release in enumerate(index.releases("torch"))
-        for build in cuda_builds(release.version, str(machine.arch), advertised_only=True)
-        if build.cuda
-        and driver_runs(machine, build.cuda) is not False
-        and all(runs_on(build, capability) for capability in capabilities)
-        for known in [not ceiling or bool(within(build.cuda, f"<={ceiling}"))]
-    ]
+    ranked = []
+    for recency, release in enumerate(index.releases("torch")):
+        is_resolved = release.version == facts.version("torch")
+        for build in cuda_builds(release.version, str(machine.arch), advertised_only=True):
+            if not build.cuda or driver_runs(machine, build.cuda) is False:
+                continue
+            if all(runs_on(build, capability) for capability in capabilities):
+                driver_knows_it = not ceiling or bool(within(build.cuda, f"<={ceiling}"))
+                ranked.append((is_resolved, major(build.cuda) >= 12, recency, driver_knows_it, build.cuda))
     yield from dict.fromkeys(local_tag(cuda) for *_, cuda in sorted(ranked, reverse=True))
 
 
-def _torch_file(pin: Pin, tag: str, order: LockOptions) -> Pin | None:
+def _torch_file(pin: Pin, tag: str, options: LockOptions) -> Pin | None:
     listing = torch_listing(tag, pin.name)
     try:
         text = compile_alone(
-            [pin.spec], ["--no-index", f"--find-links={listing}"], order.target, "pylock.toml"
+            [pin.spec], ["--no-index", f"--find-links={listing}"], options.target, "pylock.toml"
         )
     except NoResolutionError:
         return None  # it has no such file, so the resolution took the default index's
     [package] = toml.loads(text)["packages"]
     for wheel in package.get("wheels", ()):
         url = wheel.get("url", "").partition("#")[0]
-        if _installs_on(url, order.target) and is_plain(url) and (file := fetched(pin.name, url, order)):
+        if (
+            _installs_on(url, options.target)
+            and is_plain(url)
+            and (file := fetch_pin(pin.name, url, options))
+        ):
             listed = wheel.get("hashes", {}).get("sha256")
             if listed and f"sha256:{listed}" not in file.hashes:
                 raise InputError(f"{url} does not have the hash that {listing} lists for it")

@@ -1,12 +1,10 @@
 """The text of each file in a lock folder."""
 
-import re
-
 from envcheck.locking import flash_attn
 from envcheck.locking.dockerfile import FlashBuild, dockerfile
 from envcheck.locking.pins import pins_text
 from envcheck.locking.search import ResolvedStack
-from envcheck.locking.target import in_words
+from envcheck.locking.target import comment_on
 from envcheck.stages.assembly import standalone_script
 
 REQUIREMENTS = "requirements.txt"
@@ -28,11 +26,9 @@ def lock_files(stack: ResolvedStack, *, pylock: bool = False) -> dict[str, str]:
     if pylock:
         from envcheck.locking.pylock import pylock_text
 
-        files[PYLOCK] = pylock_text(pins.values(), stack.order, dated=not stack.resolution.undated)
-    # A GPU's name can come from a pasted listing, and must stay inside its comment.
-    target = re.sub(r"[^\w .,+()-]", "?", in_words(stack.facts), flags=re.ASCII)
+        files[PYLOCK] = pylock_text(pins.values(), stack.options, dated=not stack.resolution.undated)
     header = (
-        f"# Written by envcheck for {target}.\n"
+        f"# Written by envcheck for {comment_on(stack.facts)}.\n"
         f"# Install with `uv pip sync {REQUIREMENTS}` or `pip install --no-deps -r {REQUIREMENTS}`.\n"
     )
     texts = (

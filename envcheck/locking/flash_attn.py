@@ -11,7 +11,7 @@ from envcheck.catalog.builds import torch_build
 from envcheck.catalog.declared import declared
 from envcheck.catalog.flash_attn import Wheel, official_wheels
 from envcheck.catalog.tables import table
-from envcheck.locking.downloads import fetched
+from envcheck.locking.downloads import fetch_pin
 from envcheck.locking.mirrors import flash_attn_file
 from envcheck.locking.options import Bound, LockOptions
 from envcheck.locking.resolver import NoResolutionError, UnreachableError
@@ -24,30 +24,32 @@ NAME = "flash-attn"
 _STEPS_BACK = 3  # the table of wheels is the build matrix, and a file of it may never have been uploaded
 
 
-def _unwanted(order: LockOptions) -> str | None:
-    gpus = order.target.machine.gpus
-    if order.request.flash_attn == "none":
+def _unwanted(options: LockOptions) -> str | None:
+    """Why this lock should have no flash-attn, or None if it may."""
+    gpus = options.target.machine.gpus
+    if options.request.flash_attn == "none":
         return "You asked for none."
     if not gpus or any(within(gpu.capability, "<8") for gpu in gpus):
         return "It needs an Ampere GPU or a later one."
     return None
 
 
-def without_useless_flash_attn(order: LockOptions) -> tuple[LockOptions, tuple[Finding, ...]]:
-    others = tuple(one for one in order.request.requirements if canonical(one.name) != NAME or one.url)
-    if not ((why := _unwanted(order)) and others) or others == order.request.requirements:
-        return order, ()
+def without_useless_flash_attn(options: LockOptions) -> tuple[LockOptions, tuple[Finding, ...]]:
+    others = tuple(one for one in options.request.requirements if canonical(one.name) != NAME or one.url)
+    why = _unwanted(options)
+    if not why or not others or others == options.request.requirements:
+        return options, ()
     remark = _remark(
         "lock-leaves-out",
-        "note" if order.request.flash_attn == "none" else "warning",
+        "note" if options.request.flash_attn == "none" else "warning",
         "flash-attn is not in this lock",
         why,
         'Load the model with attn_implementation="sdpa".',
     )
-    return replace(order, request=replace(order.request, requirements=others)), (remark,)
+    return replace(options, request=replace(options.request, requirements=others)), (remark,)
 
 
-def settled(stack: ResolvedStack) -> ResolvedStack:
+def with_flash_attn(stack: ResolvedStack) -> ResolvedStack:
     """The stack with flash-attn as a wheel, or as source that compiles, wherever it is needed."""
     if NAME not in stack.pins:
         return _for_verl(stack) if "verl" in stack.pins else stack
@@ -56,17 +58,18 @@ def settled(stack: ResolvedStack) -> ResolvedStack:
     try:
         return _with_wheel(stack) or _stepped_back(stack) or _to_build(stack)
     except UnreachableError as error:
-        if stack.order.request.flash_attn == "build":
+        if stack.options.request.flash_attn == "build":
             return _to_build(stack)
         ways = "Name a mirror in ENVCHECK_FLASH_ATTN_RELEASES, or pass --flash-attn build or none."
         raise UnreachableError(f"{error}\n{ways}") from error
 
 
 def _for_verl(stack: ResolvedStack) -> ResolvedStack:
-    verl, order = _table()["verl"], stack.order
+    """verl uses flash-attn without requiring it. Add its wheel, or else take a verl that can do without."""
+    verl, options = _table()["verl"], stack.options
     needed = Bound(NAME, "", "verl loads its models with it", adds=True)
     lack = f"It has no official wheel for torch {stack.facts.version('torch')} on this target."
-    if unwanted := _unwanted(order):
+    if unwanted := _unwanted(options):
         lack = unwanted
     elif any(_wheels(stack.facts, stack)) and (whole := _searched(stack, [needed])):
         try:
@@ -78,27 +81,27 @@ def _for_verl(stack: ResolvedStack) -> ResolvedStack:
         why = f"verl {stack.facts.version('verl')} cannot do without flash-attn, which this lock lacks"
         other = _searched(stack, [Bound("verl", verl["optional_in"], why)])
         if other is None and not unwanted and (whole := _searched(stack, [needed])):
-            return settled(whole)
+            return with_flash_attn(whole)
         if other is None:
             fix = f'Ask for "verl{verl["optional_in"]}".'
-            return stack.remarking(_remark("lock-verl-attention", "error", why, lack, fix))
+            return stack.with_remark(_remark("lock-verl-attention", "error", why, lack, fix))
         if any(_wheels(other.facts, other)) and not any(_wheels(stack.facts, stack)):
             return _for_verl(other)
         stack = other
-    return advised(stack, lack)
+    return with_verl_advice(stack, lack)
 
 
-def advised(stack: ResolvedStack, lack: str) -> ResolvedStack:
+def with_verl_advice(stack: ResolvedStack, lack: str) -> ResolvedStack:
     """With the override that verl needs if it has no flash-attn; `lack` says why it has none."""
     if "verl" not in stack.pins or NAME in stack.pins:
         return stack
-    return stack.remarking(
+    return stack.with_remark(
         _remark(
             "lock-verl-attention",
             "warning",
             "verl uses flash-attn unless told not to, and this lock has none",
             f"{lack} Add these two settings to verl's command."
-            + ("" if _unwanted(stack.order) else " Or lock --with flash-attn."),
+            + ("" if _unwanted(stack.options) else " Or lock --with flash-attn."),
             _table()["verl"]["override"],
         )
     )
@@ -106,34 +109,34 @@ def advised(stack: ResolvedStack, lack: str) -> ResolvedStack:
 
 def _with_wheel(stack: ResolvedStack) -> ResolvedStack | None:
     for wheel in _wheels(stack.facts, stack):
-        if pin := fetched(NAME, flash_attn_file(str(wheel.url)), stack.order):
+        if pin := fetch_pin(NAME, flash_attn_file(str(wheel.url)), stack.options):
             return stack.with_pins(pin)
     return None
 
 
 def _stepped_back(stack: ResolvedStack) -> ResolvedStack | None:
-    order, newest = stack.order, stack.facts.version("torch")
-    if order.request.flash_attn == "build":
+    options, newest = stack.options, stack.facts.version("torch")
+    if options.request.flash_attn == "build":
         return None
-    tag = order.request.torch_backend
-    lacking = [
-        release.version
-        for release in index.releases("torch")
-        for torch in [Package("torch", release.version + (f"+{tag}" if tag else ""))]
-        if not any(_wheels(replace(order.target, packages={"torch": torch}), stack))
-    ]
+    tag = options.request.torch_backend
+    lacking = []
+    for release in index.releases("torch"):
+        torch = Package("torch", release.version + (f"+{tag}" if tag else ""))
+        if not any(_wheels(replace(options.target, packages={"torch": torch}), stack)):
+            lacking.append(release.version)
     if len(lacking) == len(index.releases("torch")):
         return None
-    found: ResolvedStack | None = stack
+    found = stack
     for _ in range(_STEPS_BACK):
-        assert found
         tried = str(found.facts.version("torch")).partition("+")[0]
         lacking.append(tried)
         bounds = [Bound("torch", f"!={one}", f"flash-attn has no wheel for torch {one}") for one in lacking]
-        if (found := _searched(stack, [*bounds, Bound("torch", f"<{tried}", bounds[-1].why)])) is None:
+        older = _searched(stack, [*bounds, Bound("torch", f"<{tried}", bounds[-1].why)])
+        if older is None:
             return None
+        found = older
         if whole := _with_wheel(found):
-            return whole.remarking(
+            return whole.with_remark(
                 _remark(
                     "lock-steps-back",
                     "note",
@@ -150,14 +153,16 @@ def _to_build(stack: ResolvedStack) -> ResolvedStack:
     tools = [Bound(name, "", "flash-attn's build needs it", adds=True) for name in _table()["build_requires"]]
     why = f"flash-attn compiles only against torch{compiles}"
     found = _searched(stack, [Bound("torch", compiles, why), *tools])
-    if found is None or not stack.order.target.machine.gpus:
+    if found is None or not stack.options.target.machine.gpus:
         title = f"flash-attn has no official wheel for torch {torch}, and cannot be built for it"
         detail = f"{why}, and for a GPU that is named."
-        return stack.remarking(_remark("lock-builds-flash-attn", "error", title, detail, "Drop flash-attn."))
-    return found.remarking(
+        return stack.with_remark(
+            _remark("lock-builds-flash-attn", "error", title, detail, "Drop flash-attn.")
+        )
+    return found.with_remark(
         _remark(
             "lock-builds-flash-attn",
-            "note" if stack.order.request.flash_attn == "build" else "warning",
+            "note" if stack.options.request.flash_attn == "build" else "warning",
             f"flash-attn is compiled, for want of an official wheel for torch {found.facts.version('torch')}",
             "It is in flash-attn.txt, not in requirements.txt. The image builds it as a second step, "
             "for the target's GPUs alone. Elsewhere that takes an nvcc of torch's CUDA, and this command "
@@ -169,39 +174,38 @@ def _to_build(stack: ResolvedStack) -> ResolvedStack:
 
 
 def sms(target: Facts) -> tuple[str, ...]:
-    """Its setup.py knows only the first SM of each generation, whose code runs on the rest."""
+    """flash-attn's setup.py knows only the first SM of each generation, whose code runs on the rest."""
     majors = {int(gpu.capability.partition(".")[0]) for gpu in target.machine.gpus or () if gpu.capability}
     return tuple(f"{major}0" for major in sorted(majors)) or ("80", "90")
 
 
 def _wheels(facts: Facts, stack: ResolvedStack) -> Iterator[Wheel]:
     """The official wheels for this torch that the request, its date and the stack allow; newest first."""
-    torch, order = facts.version("torch"), stack.order
+    torch, options = facts.version("torch"), stack.options
     if torch is None or facts.machine.arch != "x86_64":
         return
     needed = (one for package in facts.packages.values() for one in declared(package, facts))
     allowed = SpecifierSet()
-    for one in (*order.request.about(NAME), *(one for one in needed if canonical(one.name) == NAME)):
+    for one in (*options.request.about(NAME), *(one for one in needed if canonical(one.name) == NAME)):
         allowed &= one.specifier
     capabilities = {gpu.capability for gpu in facts.machine.gpus or ()} or {None}
     wheels = official_wheels(torch, torch_build(facts), facts.python)
-    for wheel in sorted(
-        wheels, key=lambda wheel: wheel.version != order.kept.get(NAME, "").partition("+")[0]
-    ):
+    kept = options.kept.get(NAME, "").partition("+")[0]
+    for wheel in sorted(wheels, key=lambda wheel: wheel.version != kept):
         release = index.release(NAME, wheel.version)
         if (
             allowed.contains(wheel.version)
-            and not (release and order.as_of and release.date > order.as_of)
+            and not (release and options.as_of and release.date > options.as_of)
             and all(wheel.serves(facts.machine.glibc, capability) for capability in capabilities)
         ):
             yield wheel
 
 
 def _searched(stack: ResolvedStack, bounds: Sequence[Bound]) -> ResolvedStack | None:
-    """The same request under further bounds, if that works. What was added for the stack stays."""
+    """The same request under further bounds, or None if it fails. A flash-attn added for verl stays."""
     added = [bound for bound in stack.bounds if bound.package == NAME and bound.adds]
     try:
-        found = best_stack(stack.order, list(dict.fromkeys([*stack.given, *added, *bounds])))
+        found = best_stack(stack.options, list(dict.fromkeys([*stack.given, *added, *bounds])))
     except NoResolutionError:
         return None
     return replace(found, remarks=stack.remarks) if found.works else None

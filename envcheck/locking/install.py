@@ -35,9 +35,10 @@ _FLASH_ATTN_NOT_BUILT = Result(
 )
 
 
-def prove_lock(
-    folder: Path, python: Path | None, plan: Selection, rules: Sequence[Rule], progress: Progress
+def verify_lock(
+    folder: Path, python: Path | None, selection: Selection, rules: Sequence[Rule], progress: Progress
 ) -> Report:
+    """Install the lock into a temporary environment, and run the selected stages there."""
     written = _read_lock(folder, REQUIREMENTS)
     wanted = written.target.python
     if python and not f"{(found := inspect(python).version)}.".startswith(f"{wanted}."):
@@ -49,20 +50,21 @@ def prove_lock(
         if results["install"].status == "failed":
             return report_of(results, lambda: _pinned(folder, wanted), rules)
         fresh = Path(name, "venv/bin/python")
-        results |= run_stages(fresh, plan, progress)
-        if FLASH_ATTN in written.files and (not plan.names or "flash-attn" in plan.names):
+        results |= run_stages(fresh, selection, progress)
+        if FLASH_ATTN in written.files and (not selection.names or "flash-attn" in selection.names):
             results["flash-attn"] = _FLASH_ATTN_NOT_BUILT._replace(
-                status="failed" if plan.require_gpu else "skipped"
+                status="failed" if selection.require_gpu else "skipped"
             )
         facts = probe(fresh)
         # Without the site, a fix does not name an environment that is about to be deleted.
         report = report_of(results, lambda: replace(facts, site=None), rules)
-    return _recorded(report, plan, facts, f"glibc {facts.machine.glibc}", folder, written)
+    return _recorded(report, selection, facts, f"glibc {facts.machine.glibc}", folder, written)
 
 
-def prove_image(folder: Path, plan: Selection, rules: Sequence[Rule], progress: Progress) -> Report:
+def verify_image(folder: Path, selection: Selection, rules: Sequence[Rule], progress: Progress) -> Report:
+    """Build the lock's image, and run the selected stages in it."""
     written = _read_lock(folder, REQUIREMENTS, "Dockerfile", "verify.py")
-    if plan.model and ":" in plan.model:
+    if selection.model and ":" in selection.model:
         raise InputError("a container cannot mount a --model folder with a colon in its path")
     engine, facts = find_engine(), _pinned(folder, written.target.python)
     if facts.machine.arch != written.target.arch:
@@ -72,9 +74,9 @@ def prove_image(folder: Path, plan: Selection, rules: Sequence[Rule], progress: 
     results = {"build": build_image(engine, folder, tag, progress)}
     if results["build"].status == "failed":
         return report_of(results, lambda: facts, rules)
-    results |= run_in_image(engine, tag, plan, facts.machine.vendor == "nvidia", progress)
+    results |= run_in_image(engine, tag, selection, facts.machine.vendor == "nvidia", progress)
     report = report_of(results, lambda: facts, rules)
-    return _recorded(report, plan, facts, f"in its image under {engine}", folder, written)
+    return _recorded(report, selection, facts, f"in its image under {engine}", folder, written)
 
 
 def _read_lock(folder: Path, *needed: str) -> record.Record:
@@ -119,11 +121,11 @@ def _install(requirements: Path, python: str, scratch: Path) -> Result:
 
 
 def _recorded(
-    report: Report, plan: Selection, facts: Facts, where: str, folder: Path, written: record.Record
+    report: Report, selection: Selection, facts: Facts, where: str, folder: Path, written: record.Record
 ) -> Report:
-    """Only a run of the usual stages is kept, since it replaces this machine's last."""
+    """Write the outcome to the record. It replaces this machine's last, so a partial run is not written."""
     machine = facts.machine
-    if plan.names or plan.model or (plan.require_gpu and not machine.gpus):
+    if selection.names or selection.model or (selection.require_gpu and not machine.gpus):
         return report
     driver = [f"driver {machine.driver}"] if machine.driver else []
     words = [

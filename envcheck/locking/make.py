@@ -1,4 +1,4 @@
-"""From an order to a lock folder, or to the reasons why there can be none."""
+"""Resolve a request and write its lock folder, or report why there can be none."""
 
 import shlex
 from collections.abc import Iterator, Mapping
@@ -28,46 +28,47 @@ from envcheck.versions import within
 
 
 @dataclass(frozen=True)
-class Earlier:
+class ExistingLock:
     """A lock that exists already, whose reasons and verifications hold for as long as its pins do."""
 
     record: record.Record
     pins: Mapping[str, Pin]
 
 
-def read_lock(folder: Path, written: record.Record) -> Earlier:
+def read_lock(folder: Path, written: record.Record) -> ExistingLock:
     paths = (folder / name for name in (files.REQUIREMENTS, files.FLASH_ATTN))
-    return Earlier(
+    return ExistingLock(
         written, read_pins("".join(read_text(path) for path in paths if is_as_written(path, written)))
     )
 
 
-def make_lock(order: LockOptions, out: Path, *, upgrade: bool = False, pylock: bool = False) -> Report:
-    previous = check_writable(out, (*files.NAMES, *[files.PYLOCK] * pylock))
+def make_lock(options: LockOptions, out: Path, *, upgrade: bool = False, pylock: bool = False) -> Report:
+    """Write the lock to `out`. Unless `upgrade` is set, the pins already there are kept where they fit."""
+    previous = check_writable(out, (*files.NAMES, files.PYLOCK) if pylock else files.NAMES)
     earlier = read_lock(out, previous) if previous else None
     if earlier and not upgrade:
-        order = replace(
-            order, kept={**{name: pin.version for name, pin in earlier.pins.items()}, **order.kept}
+        options = replace(
+            options, kept={**{name: pin.version for name, pin in earlier.pins.items()}, **options.kept}
         )
-    order.progress(f"Resolving for {in_words(order.target)}")
-    order, remarks = flash_attn.without_useless_flash_attn(order)
-    if reason := no_vllm_kernels(order):
+    options.progress(f"Resolving for {in_words(options.target)}")
+    options, remarks = flash_attn.without_useless_flash_attn(options)
+    if reason := no_vllm_kernels(options):
         from envcheck.locking.refusal import for_vllm
 
-        return Report((for_vllm(order, reason),))
+        return Report((for_vllm(options, reason),))
     try:
-        stack = with_any_torch(order)
+        stack = with_any_torch(options)
     except NoResolutionError as conflict:
         from envcheck.locking.refusal import for_conflict
 
-        return Report((for_conflict(order, conflict),))
+        return Report((for_conflict(options, conflict),))
     if not stack.works:
         from envcheck.locking.refusal import for_faults
 
         report = _report(stack)
         errors = [finding for finding in report.findings if finding.severity == "error"]
         return replace(report, findings=(*errors, for_faults(stack), *stack.remarks))
-    stack = with_torch_files(flash_attn.settled(replace(stack, remarks=remarks)))
+    stack = with_torch_files(flash_attn.with_flash_attn(replace(stack, remarks=remarks)))
     return write_lock(stack, out, earlier, pylock=pylock or has_pylock(out, previous))
 
 
@@ -77,9 +78,9 @@ def has_pylock(folder: Path, previous: record.Record | None) -> bool:
 
 
 def write_lock(
-    stack: ResolvedStack, out: Path, earlier: Earlier | None, *, pylock: bool = False, why: str = ""
+    stack: ResolvedStack, out: Path, earlier: ExistingLock | None, *, pylock: bool = False, why: str = ""
 ) -> Report:
-    """`why` is the reason for every version, where they were not chosen here."""
+    """Write the stack to `out` unless it has an error. `why`, if given, is recorded for every version."""
     stack = replace(stack, remarks=(*stack.remarks, *_caveats(stack)))
     report = _report(stack)
     if report.fails():
@@ -112,27 +113,27 @@ def write_lock(
 
 
 def _report(stack: ResolvedStack) -> Report:
-    # That there is no GPU is the user's own answer here, and no news.
-    report = diagnose(stack.facts, [rule for rule in stack.order.rules if rule.id != "no-gpu"])
+    # A target has no GPU only if the user passed --gpu none, so that needs no finding.
+    report = diagnose(stack.facts, [rule for rule in stack.options.rules if rule.id != "no-gpu"])
     findings = sorted((*stack.remarks, *report.findings), key=lambda one: SEVERITIES.index(one.severity))
     return replace(report, findings=tuple(findings))
 
 
 def _record(
-    stack: ResolvedStack, texts: Mapping[str, str], earlier: Earlier | None, why: str
+    stack: ResolvedStack, texts: Mapping[str, str], earlier: ExistingLock | None, why: str
 ) -> record.Record:
-    order, machine = stack.order, stack.facts.machine
-    ignored = {rule.id for rule in bundled_rules()} - {rule.id for rule in order.rules}
+    options, machine = stack.options, stack.facts.machine
+    ignored = {rule.id for rule in bundled_rules()} - {rule.id for rule in options.rules}
     written = record.Record(
         envcheck=VERSION,
         request=record.Asked(
-            requirements=tuple(map(str, order.request.requirements)),
-            constraints=tuple(map(str, order.request.constraints)),
-            as_of=order.as_of.isoformat() if order.as_of else None,
+            requirements=tuple(map(str, options.request.requirements)),
+            constraints=tuple(map(str, options.request.constraints)),
+            as_of=options.as_of.isoformat() if options.as_of else None,
             ignored_rules=tuple(sorted(ignored)),
-            overrides=tuple(map(str, order.request.overrides)),
-            flash_attn=order.request.flash_attn,
-            torch_backend=order.request.torch_backend,
+            overrides=tuple(map(str, options.request.overrides)),
+            flash_attn=options.request.flash_attn,
+            torch_backend=options.request.torch_backend,
         ),
         target=record.Target(
             gpus_in_words(stack.facts),
@@ -144,7 +145,7 @@ def _record(
         choices={
             name: record.Choice(stack.pins[name].version, why or own) for name, own in reasons(stack).items()
         },
-        untested=order.as_of is None or order.as_of > index.index_date() or stack.resolution.undated,
+        untested=options.as_of is None or options.as_of > index.index_date() or stack.resolution.undated,
         advice=tuple(f"{one.title}. {one.detail} {one.fix}" for one in stack.remarks),
         files={name: record.digest(text.encode()) for name, text in texts.items()},
     )
@@ -153,16 +154,16 @@ def _record(
     before = earlier.record
     if (before.target.python, before.target.arch) == (written.target.python, written.target.arch):
         written = replace(written, verified=before.verified)
-    # Starting from kept pins, the search does not meet the faults that it once steered round.
-    if (before.request, before.target) == (written.request, written.target) and order.kept:
+    # A search from kept pins does not meet the faults that chose them, so the earlier reasons are kept.
+    if (before.request, before.target) == (written.request, written.target) and options.kept:
         advice = dict.fromkeys((*before.advice, *written.advice))
         return replace(written, choices=before.choices, advice=tuple(advice))
     return written
 
 
 def _caveats(stack: ResolvedStack) -> Iterator[Finding]:
-    order, machine = stack.order, stack.facts.machine
-    if order.request.index_options:
+    options, machine = stack.options, stack.facts.machine
+    if options.request.index_options:
         yield Finding(
             id="lock-needs-index",
             severity="warning",
@@ -175,7 +176,7 @@ def _caveats(stack: ResolvedStack) -> Iterator[Finding]:
         yield Finding(
             id="lock-undated-index",
             severity="note",
-            title=f"Your index gives no upload dates, so some packages may be newer than {order.as_of}",
+            title=f"Your index gives no upload dates, so some packages may be newer than {options.as_of}",
             detail="Those in envcheck's own index are held to that day all the same.",
             fix="For the same bytes on every run, lock again into this folder, or use an index with dates.",
             evidence="run",
@@ -189,7 +190,7 @@ def _caveats(stack: ResolvedStack) -> Iterator[Finding]:
             fix="Run envcheck verify on that machine, or allow a newer torch.",
             evidence="rule",
         )
-    if name := next(filter(lambda name: _held_by_glibc(name, stack), ("vllm", "torch")), None):
+    if name := next((name for name in ("vllm", "torch") if _held_by_glibc(name, stack)), None):
         yield Finding(
             id="lock-held-by-glibc",
             severity="warning",
@@ -201,13 +202,13 @@ def _caveats(stack: ResolvedStack) -> Iterator[Finding]:
 
 
 def _held_by_glibc(name: str, stack: ResolvedStack) -> bool:
-    facts, order = stack.facts, stack.order
+    facts, options = stack.facts, stack.options
     now = index.release(name, facts.version(name))
     after = next((one for one in index.releases(name) if now and one.date > now.date), None)
     return bool(
         after
-        and after.date <= (order.as_of or after.date)
-        and all(one.specifier.contains(after.version) for one in order.request.about(name))
+        and after.date <= (options.as_of or after.date)
+        and all(one.specifier.contains(after.version) for one in options.request.about(name))
         and all(within(after.version, one.specifier) for one in stack.bounds if one.package == name)
         and after.has_wheel(facts.python, facts.machine.arch, NEWEST_GLIBC)
         and not after.has_wheel(facts.python, facts.machine.arch, facts.machine.glibc)

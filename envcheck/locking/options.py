@@ -1,4 +1,4 @@
-"""All that decides a lock."""
+"""The inputs of a lock: the request, the target machine, the rules and the cut-off date."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ class LockOptions:
 
 @dataclass(frozen=True)
 class Bound:
-    """Something asked of uv beyond the request."""
+    """A constraint or requirement that envcheck adds to the user's request, with its reason."""
 
     package: str
     specifier: str

@@ -10,11 +10,11 @@ from envcheck.locking.pins import Pin
 from envcheck.locking.resolver import compile_alone, cut_off, index_arguments
 
 
-def pylock_text(pins: Iterable[Pin], order: LockOptions, *, dated: bool) -> str:
+def pylock_text(pins: Iterable[Pin], options: LockOptions, *, dated: bool) -> str:
     """uv writes it, from the very pins of requirements.txt."""
     by_name = {pin.name: pin for pin in pins}
-    arguments = [*index_arguments(order), *([cut_off(order.as_of)] if order.as_of and dated else [])]
-    text = compile_alone((pin.spec for pin in by_name.values()), arguments, order.target, "pylock.toml")
+    arguments = [*index_arguments(options), *([cut_off(options.as_of)] if options.as_of and dated else [])]
+    text = compile_alone((pin.spec for pin in by_name.values()), arguments, options.target, "pylock.toml")
     for package in toml.loads(text).get("packages", ()):
         files = [*package.get("wheels", ()), *filter(None, map(package.get, ("sdist", "archive")))]
         public = (by_name[package["name"]].url or "https://files.pythonhosted.org/").partition("#")[0]
@@ -25,6 +25,6 @@ def pylock_text(pins: Iterable[Pin], order: LockOptions, *, dated: bool) -> str:
             )
     # The files are those for one Python.
     text = re.sub(
-        r"(?m)^requires-python = .*", f'requires-python = "=={order.target.python}.*"', text, count=1
+        r"(?m)^requires-python = .*", f'requires-python = "=={options.target.python}.*"', text, count=1
     )
     return re.sub(r"(?m)^index = .*\n", "", text)

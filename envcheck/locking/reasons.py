@@ -31,9 +31,9 @@ def reasons(stack: ResolvedStack) -> dict[str, str]:
 
 
 def _reasons(name: str, stack: ResolvedStack) -> Iterator[str]:
-    """The most telling first."""
-    facts, order, pin = stack.facts, stack.order, stack.pins[name]
-    if name == "flash-attn" and not any(one.url for one in order.request.about(name)):
+    """Every reason for this package's version, the most useful first."""
+    facts, options, pin = stack.facts, stack.options, stack.pins[name]
+    if name == "flash-attn" and not any(one.url for one in options.request.about(name)):
         yield f"{'the official wheel' if pin.url else 'compiled'} for torch {facts.version('torch')}"
     bounds = [bound for bound in stack.bounds if bound.package == name]
     yield from (f"added: {bound.why}" for bound in bounds if bound.adds)
@@ -53,11 +53,11 @@ def _reasons(name: str, stack: ResolvedStack) -> Iterator[str]:
     def excludes(specifier: SpecifierSet) -> bool:
         return not specifier.contains(newer.version)
 
-    for asked in order.request.about(name):
+    for asked in options.request.about(name):
         if asked.url or excludes(asked.specifier):
             yield f"you asked for {asked}"
-    if order.as_of and newer.date > order.as_of:
-        yield f"the newest on {order.as_of}"
+    if options.as_of and newer.date > options.as_of:
+        yield f"the newest on {options.as_of}"
     yield from (f"held back: {bound.why}" for bound in bounds if excludes(SpecifierSet(bound.specifier)))
     for other in dict.fromkeys((*_KEY_PACKAGES, *facts.packages)):
         for needed in _needs(other, facts.version(other), stack):
@@ -65,7 +65,7 @@ def _reasons(name: str, stack: ResolvedStack) -> Iterator[str]:
                 yield f"{other} {facts.version(other)} requires {name}{needed.specifier}"
     if newer.wheels and not newer.has_wheel(facts.python, facts.machine.arch, facts.machine.glibc):
         yield f"{newer.version} has no wheel for this Python, architecture and glibc"
-    if order.kept.get(name) == pin.version:
+    if options.kept.get(name) == pin.version:
         yield "kept from the previous lock"
     for needed in _needs(name, newer.version, stack):
         present = facts.version(canonical(needed.name))
@@ -75,9 +75,9 @@ def _reasons(name: str, stack: ResolvedStack) -> Iterator[str]:
 
 
 def _needs(name: str, version: str | None, stack: ResolvedStack) -> list[Requirement]:
-    """With the extras that were asked for, and the key packages first."""
+    """What a release requires, with the extras that were asked for. The key packages come first."""
     release = index.release(name, version) if name in index.packages() else None
     lines = list(release.requires or ()) if release else []
-    for extra in {extra for asked in stack.order.request.about(name) for extra in asked.extras}:
+    for extra in {extra for asked in stack.options.request.about(name) for extra in asked.extras}:
         lines = [line.removesuffix(f'; extra == "{extra}"') for line in lines]
     return sorted(binding(lines, stack.facts), key=lambda one: canonical(one.name) not in _KEY_PACKAGES)

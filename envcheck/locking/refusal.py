@@ -34,12 +34,12 @@ _PYTHONS_TRIED = 3
 _DAYS_TRIED = 4
 
 
-def for_conflict(order: LockOptions, conflict: NoResolutionError) -> Finding:
-    order.progress("That does not resolve; looking for the nearest request that does")
-    core, account = _core(order, str(conflict))
-    python, day = next(_wrong_python(order), ""), next(_too_early(order), "")
-    targets = list(_other_targets(order)) if python or re.search(r"wheel|Python", account) else []
-    dates = list(_other_dates(order)) if day or "published at" in account else []
+def for_conflict(options: LockOptions, conflict: NoResolutionError) -> Finding:
+    options.progress("That does not resolve; looking for the nearest request that does")
+    core, explanation = _core(options, str(conflict))
+    python, day = next(_wrong_python(options), ""), next(_too_early(options), "")
+    targets = list(_other_targets(options)) if python or re.search(r"wheel|Python", explanation) else []
+    dates = list(_other_dates(options)) if day or "published at" in explanation else []
     others = [*dates, *targets]
     if python and day:
         others = [
@@ -47,18 +47,18 @@ def for_conflict(order: LockOptions, conflict: NoResolutionError) -> Finding:
             for words, other in targets
             for when, later in dates[:1]
         ]
-    return _refusal(order, f"{python} {day}".strip() or shortened(account, core), core, others)
+    return _refusal(options, f"{python} {day}".strip() or shortened(explanation, core), core, others)
 
 
-def for_vllm(order: LockOptions, reason: str) -> Finding:
-    order.progress(f"{reason} Looking for the nearest request that works")
-    dates = [(words, other) for words, other in _other_dates(order) if other.as_of]
-    return _refusal(order, reason, order.request.about("vllm"), dates)
+def for_vllm(options: LockOptions, reason: str) -> Finding:
+    options.progress(f"{reason} Looking for the nearest request that works")
+    dates = [(words, other) for words, other in _other_dates(options) if other.as_of]
+    return _refusal(options, reason, options.request.about("vllm"), dates)
 
 
 def for_faults(stack: ResolvedStack) -> Finding:
-    order = stack.order
-    order.progress("Every stack tried has an error; looking for the nearest request that works")
+    options = stack.options
+    options.progress("Every stack tried has an error; looking for the nearest request that works")
     errors = [hit for hit in stack.faults if hit.severity == "error"]
     at_fault = {name for hit in errors for name in hit.fault.packages}
 
@@ -72,25 +72,24 @@ def for_faults(stack: ResolvedStack) -> Finding:
         return canonical(asked.name) in at_fault or bool(at_fault.intersection(needs))
 
     suspects = sorted(
-        filter(bears_on_it, (*order.request.requirements, *order.request.constraints)),
+        filter(bears_on_it, (*options.request.requirements, *options.request.constraints)),
         key=lambda one: canonical(one.name) in at_fault,
     )
     cuda = build_of(stack.facts, "torch").cuda
-    driver = _oldest_driver(cuda, order) if cuda and any("driver" in hit.rule.id for hit in errors) else None
-    newer = replace(order, target=replace(order.target, machine=replace(order.target.machine, driver=driver)))
+    driver = (
+        _oldest_driver(cuda, options) if cuda and any("driver" in hit.rule.id for hit in errors) else None
+    )
+    newer = replace(
+        options, target=replace(options.target, machine=replace(options.target.machine, driver=driver))
+    )
     others = [(f"on driver {driver} or later", newer)] if driver else []
     detail = "The request resolves, but every stack that was tried has an error like those above."
-    return _refusal(
-        order,
-        detail,
-        suspects,
-        [*others, *islice(_other_targets(order), order.target.machine.glibc != NEWEST_GLIBC)],
-    )
+    return _refusal(options, detail, suspects, [*others, *_newer_glibc(options)])
 
 
-def shortened(account: str, core: Sequence[Requirement] = ()) -> str:
+def shortened(explanation: str, core: Sequence[Requirement] = ()) -> str:
     """uv's chain of reasons, which can run to pages. `core` are the requirements that it is about."""
-    chain, *hints = re.split(r"\n\s*hint:", account)
+    chain, *hints = re.split(r"\n\s*hint:", explanation)
     chain = re.sub(r"(?:one|all) of:\n(\s+\S+\n)(?:\s+\S+\n)*(\s+\S+\n)", r"\1 ... \2", chain)
     chain = re.sub(r"only the following versions of \S+ are available:\n(\s+\S+\n)+\s*and ", "", chain)
     text = " ".join(re.sub(r"^\W*(cause:)?", "", chain).split())
@@ -114,21 +113,21 @@ def shortened(account: str, core: Sequence[Requirement] = ()) -> str:
     return " ".join([text, *(f"{sentence}." for sentence in islice(dates, 1))])
 
 
-def _matches(order: LockOptions) -> Iterator[tuple[Requirement, list[index.Release]]]:
+def _matches(options: LockOptions) -> Iterator[tuple[Requirement, list[index.Release]]]:
     """Each requirement that the index can answer for, with its releases."""
-    for asked in order.request.requirements:
+    for asked in options.request.requirements:
         releases = () if asked.url or asked.marker else index.releases(canonical(asked.name))
         if matching := [one for one in releases if asked.specifier.contains(one.version)]:
             yield asked, matching
 
 
-def _wrong_python(order: LockOptions) -> Iterator[str]:
-    for asked, releases in _matches(order):
+def _wrong_python(options: LockOptions) -> Iterator[str]:
+    for asked, releases in _matches(options):
         ranges = {one.requires_python or "" for one in releases}
-        fit = [one for one in {*PYTHONS, str(order.target.python)} if _admits(ranges, one)]
-        if fit and order.target.python not in fit:
+        fit = [one for one in {*PYTHONS, str(options.target.python)} if _admits(ranges, one)]
+        if fit and options.target.python not in fit:
             oldest, newest = min(fit, key=Version), max(fit, key=Version)
-            newer = within(order.target.python, f"<{oldest}")
+            newer = within(options.target.python, f"<{oldest}")
             needed = f"a newer Python: {oldest} or later" if newer else f"an older Python: {newest} at most"
             yield f"{asked} needs {needed}."
 
@@ -137,33 +136,35 @@ def _admits(ranges: Iterable[str], python: str) -> bool:
     return any(within(f"{python}.{patch}", each) for each in ranges for patch in (0, 99))
 
 
-def _first_days(order: LockOptions) -> list[tuple[date, str]]:
+def _first_days(options: LockOptions) -> list[tuple[date, str]]:
     """When each requirement could first be met, if that is after the cut-off. The last comes first."""
-    days = ((min(one.date for one in releases), str(asked)) for asked, releases in _matches(order))
-    return sorted((each for each in days if order.as_of and each[0] > order.as_of), reverse=True)
+    days = ((min(one.date for one in releases), str(asked)) for asked, releases in _matches(options))
+    return sorted((each for each in days if options.as_of and each[0] > options.as_of), reverse=True)
 
 
-def _oldest_driver(cuda: str, order: LockOptions) -> str | None:
-    """That runs this CUDA, and is no older than the first toolkit for the target's GPUs."""
-    toolkits = (first_toolkit(gpu.capability or "") for gpu in order.target.machine.gpus or ())
+def _oldest_driver(cuda: str, options: LockOptions) -> str | None:
+    """The oldest driver that runs this CUDA and knows the target's GPUs."""
+    toolkits = (first_toolkit(gpu.capability or "") for gpu in options.target.machine.gpus or ())
     drivers = (minimum_driver(cuda), *(matching_driver(toolkit) for toolkit in toolkits if toolkit))
     return max(filter(None, drivers), key=major, default=None)
 
 
-def _too_early(order: LockOptions) -> Iterator[str]:
-    for day, asked in _first_days(order):
-        yield f"{asked} was first published on {day}, after the cut-off of {order.as_of}."
+def _too_early(options: LockOptions) -> Iterator[str]:
+    for day, asked in _first_days(options):
+        yield f"{asked} was first published on {day}, after the cut-off of {options.as_of}."
 
 
-def _core(order: LockOptions, account: str) -> tuple[list[Requirement], str]:
-    """The fewest of the requirements that still conflict, and uv's account of just those."""
-    request = order.request
-    named = {canonical(word) for word in re.findall(r"[A-Za-z][\w.-]*\w", account)}
+def _core(options: LockOptions, explanation: str) -> tuple[list[Requirement], str]:
+    """The fewest of the requirements that still conflict, and uv's explanation of just those."""
+    request = options.request
+    named = {canonical(word) for word in re.findall(r"[A-Za-z][\w.-]*\w", explanation)}
     core = [one for one in (*request.requirements, *request.constraints) if canonical(one.name) in named]
     bounds = [
-        Bound(name, f">={floor}", "") for name, floor in floors().items() if f"{name}>={floor}" in account
+        Bound(name, f">={floor}", "") for name, floor in floors().items() if f"{name}>={floor}" in explanation
     ]
-    for one in list(core) if 2 < len(core) <= 2 * _MOST_SUSPECTS else ():
+    if not 2 < len(core) <= 2 * _MOST_SUSPECTS:
+        return core, explanation
+    for one in list(core):
         rest = [other for other in core if other is not one]
         smaller = replace(
             request,
@@ -171,35 +172,35 @@ def _core(order: LockOptions, account: str) -> tuple[list[Requirement], str]:
             constraints=tuple(each for each in request.constraints if each in rest),
         )
         try:
-            resolve(replace(order, request=smaller), bounds)
+            resolve(replace(options, request=smaller), bounds)
         except NoResolutionError as conflict:
-            core, account = rest, str(conflict)
-    return core, account
+            core, explanation = rest, str(conflict)
+    return core, explanation
 
 
 def _refusal(
-    order: LockOptions,
+    options: LockOptions,
     reason: str,
     suspects: Sequence[Requirement],
     others: Sequence[tuple[str, LockOptions]],
 ) -> Finding:
-    """Each way out that is named was resolved and diagnosed."""
+    """The finding that refuses the lock. Each alternative that it names was resolved and diagnosed."""
     ways = [
-        *islice(_other_requests(order, suspects), 1),
+        *islice(_other_requests(options, suspects), 1),
         *islice((words for words, other in others if _works(other)), 1),
     ]
-    pinned = any(one.specifier and not _of_a_profile(one, order.request) for one in suspects)
+    pinned = any(one.specifier and not _of_a_profile(one, options.request) for one in suspects)
     if ways:
         fix = f"It locks {', or '.join(ways)}."
     elif "not found in the package registry" in reason:
         fix = "Check the name, and that your index settings and the file's --index-url lead to it."
     else:
-        fix = f"No one change was found that helps{'; loosen the pins' * pinned}."
-    title = f"No working lock for {in_words(order.target)}"
+        fix = "No one change was found that helps" + ("; loosen the pins." if pinned else ".")
+    title = f"No working lock for {in_words(options.target)}"
     return Finding("no-working-lock", "error", title, f"{reason} Nothing was written.", fix, "proof")
 
 
-def _other_requests(order: LockOptions, suspects: Sequence[Requirement]) -> Iterator[str]:
+def _other_requests(options: LockOptions, suspects: Sequence[Requirement]) -> Iterator[str]:
     # What is named last is the likelier to be an afterthought, and a framework is what the user came for.
     first = leading_packages()
     suspects = sorted(suspects, key=lambda one: canonical(one.name) not in first)[::-1][:_MOST_SUSPECTS]
@@ -207,28 +208,28 @@ def _other_requests(order: LockOptions, suspects: Sequence[Requirement]) -> Iter
         for specifier in _nearby(asked):
             loose = copy(asked)
             loose.specifier = SpecifierSet(specifier)
-            if stack := _works(_with(order, asked, loose)):
+            if stack := _works(_with(options, asked, loose)):
                 yield f"with {asked.name}=={stack.facts.version(canonical(asked.name))} in place of {asked}"
-    request = order.request
+    request = options.request
     for asked in suspects:
-        without = _with(order, asked, None)
+        without = _with(options, asked, None)
         trains = without.request.run.framework or not request.run.framework
         if trains and without.request.requirements and not _of_a_profile(asked, request) and _works(without):
             yield f"without {asked}"
     if any(_of_a_profile(one, request) and one.name == "vllm" for one in suspects):
         own = [one for one in request.requirements if not _of_a_profile(one, request)]
         lines = (*map(Requirement, table("stacks")["profiles"]["trl"]["requires"]), *own)
-        if _works(replace(order, request=replace(request, requirements=lines, profiles=("trl",)))):
+        if _works(replace(options, request=replace(request, requirements=lines, profiles=("trl",)))):
             yield "with the trl profile, which generates without vLLM"
 
 
 def _of_a_profile(asked: Requirement, request: Request) -> bool:
-    """The user did not write such a line and cannot drop it, and below its floor there is no GRPO."""
+    """Whether the line comes from a profile. The user did not write such a line, and cannot drop it."""
     return any(str(asked) in table("stacks")["profiles"][name]["requires"] for name in request.profiles)
 
 
 def _nearby(asked: Requirement) -> Iterator[str]:
-    """Ranges around a requirement's, in which uv's choice, the newest, is near to it."""
+    """Ranges to try in place of a requirement's. uv takes the newest, so the nearest end close to it."""
     edges = sorted(filter(None, (parse_version(bound.version.rstrip(".*")) for bound in asked.specifier)))
     if not edges or str(asked) in _profile_lines():  # below a profile's floor, nothing is of use
         return
@@ -238,7 +239,7 @@ def _nearby(asked: Requirement) -> Iterator[str]:
         for one in index.releases(canonical(asked.name))
         if (parse_version(one.version) or edges[0]) > edges[-1]
     ]
-    if not index.release(canonical(asked.name), high):  # a mistake of the finger, such as 0.27.4 for 2.7.4
+    if not index.release(canonical(asked.name), high):  # a typo, such as 0.27.4 for 2.7.4
         known = [one.version for one in index.releases(canonical(asked.name))]
         yield from (f"=={version}" for version in get_close_matches(high, known, n=1, cutoff=0.85))
     yield from (f">={high},<={version}" for version in later[:1])
@@ -251,48 +252,53 @@ def _profile_lines() -> set[str]:
     return {line for profile in table("stacks")["profiles"].values() for line in profile["requires"]}
 
 
-def _with(order: LockOptions, asked: Requirement, instead: Requirement | None) -> LockOptions:
+def _with(options: LockOptions, asked: Requirement, instead: Requirement | None) -> LockOptions:
     def changed(lines: Sequence[Requirement]) -> tuple[Requirement, ...]:
         return tuple(filter(None, (instead if one is asked else one for one in lines)))
 
-    request = order.request
+    request = options.request
     return replace(
-        order,
+        options,
         request=replace(
             request, requirements=changed(request.requirements), constraints=changed(request.constraints)
         ),
     )
 
 
-def _other_targets(order: LockOptions) -> Iterator[tuple[str, LockOptions]]:
-    target = order.target
+def _newer_glibc(options: LockOptions) -> Iterator[tuple[str, LockOptions]]:
+    target = options.target
     if target.machine.glibc != NEWEST_GLIBC:
         newer = replace(target, machine=replace(target.machine, glibc=NEWEST_GLIBC))
-        yield f"with --glibc {NEWEST_GLIBC}, which the lock's image has", replace(order, target=newer)
+        yield f"with --glibc {NEWEST_GLIBC}, which the lock's image has", replace(options, target=newer)
+
+
+def _other_targets(options: LockOptions) -> Iterator[tuple[str, LockOptions]]:
+    yield from _newer_glibc(options)
+    target = options.target
     # What requires-python admits comes first, since that needs no edit.
-    against = order.request.file_against
+    against = options.request.file_against
     pythons = sorted((one for one in PYTHONS if one != target.python), key=lambda one: bool(against(one)))
     for python in pythons[:_PYTHONS_TRIED]:
         edit = f", once {file} admits it" if (file := against(python)) else ""
-        yield f"with --python-version {python}{edit}", replace(order, target=replace(target, python=python))
+        yield f"with --python-version {python}{edit}", replace(options, target=replace(target, python=python))
 
 
-def _other_dates(order: LockOptions) -> Iterator[tuple[str, LockOptions]]:
-    for first, _ in _first_days(order)[:1]:
-        later = {one.date for _, releases in _matches(order) for one in releases if one.date >= first}
+def _other_dates(options: LockOptions) -> Iterator[tuple[str, LockOptions]]:
+    for first, _ in _first_days(options)[:1]:
+        later = {one.date for _, releases in _matches(options) for one in releases if one.date >= first}
         for day in sorted(later)[:_DAYS_TRIED]:
             note = ", the first day that works" if day == first else ""
-            yield f"with --as-of {day}{note}", replace(order, as_of=day)
-    if order.as_of and order.as_of < index.index_date():
-        yield "without --as-of", replace(order, as_of=index.index_date())
-    yield "with --latest", replace(order, as_of=None)
+            yield f"with --as-of {day}{note}", replace(options, as_of=day)
+    if options.as_of and options.as_of < index.index_date():
+        yield "without --as-of", replace(options, as_of=index.index_date())
+    yield "with --latest", replace(options, as_of=None)
 
 
-def _works(order: LockOptions) -> ResolvedStack | None:
-    if no_vllm_kernels(order):
+def _works(options: LockOptions) -> ResolvedStack | None:
+    if no_vllm_kernels(options):
         return None
     try:
-        stack = best_stack(replace(order, progress=lambda _: None), budget=_RESOLUTIONS_EACH)
+        stack = best_stack(replace(options, progress=lambda _: None), budget=_RESOLUTIONS_EACH)
     except NoResolutionError:
         return None
     return stack if stack.works else None

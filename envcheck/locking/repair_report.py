@@ -13,7 +13,7 @@ from envcheck.diagnose import diagnose, wording
 from envcheck.diagnose.judge import hits
 from envcheck.locking.downloads import cause_of
 from envcheck.locking.options import LockOptions
-from envcheck.locking.repair import RepairCandidate, best_plan, twins, unchanged
+from envcheck.locking.repair import RepairCandidate, best_repair, twins, unchanged
 from envcheck.locking.request import Request
 from envcheck.locking.resolver import NoResolutionError, UnreachableError, resolve
 from envcheck.locking.target import in_words
@@ -33,34 +33,38 @@ _WITHOUT_FLASH_ATTN = Finding(
 )
 
 
-def repair(facts: Facts, order: LockOptions, *, offline: bool) -> tuple[Report, Facts]:
+def repair(facts: Facts, options: LockOptions, *, offline: bool) -> tuple[Report, Facts]:
     """What is left after the repair, with the repair itself; and the environment as it will be."""
-    plan = best_plan(unchanged(facts, order.rules), order.rules)
+    candidate = best_repair(unchanged(facts, options.rules), options.rules)
     doubts = []
-    if plan.specs:
-        plan, doubt = (plan, "--offline was given") if offline else _confirmed(plan, order)
-        doubts = [
-            Unchecked("repair-resolves", f"uv's resolution of the command: {doubt}", "add --dry-run to it")
-        ] * bool(doubt)
-    report = diagnose(plan.after, order.rules)
+    if candidate.specs:
+        candidate, doubt = (candidate, "--offline was given") if offline else _confirmed(candidate, options)
+        if doubt:
+            what = f"uv's resolution of the command: {doubt}"
+            doubts.append(Unchecked("repair-resolves", what, "add --dry-run to it"))
+    report = diagnose(candidate.after, options.rules)
     findings = report.findings
     if errors := sum(finding.severity == "error" for finding in findings):
-        findings = (*findings[:errors], _unmended(plan), *findings[errors:])
-    if facts.has("flash-attn") and not plan.after.has("flash-attn"):
+        findings = (*findings[:errors], _unmended(candidate), *findings[errors:])
+    if facts.has("flash-attn") and not candidate.after.has("flash-attn"):
         findings = (*findings, _WITHOUT_FLASH_ATTN)
     moves = tuple(
-        Move(name, _label(plan.before.packages.get(name)), _label(plan.after.packages.get(name)))
-        for name in plan.changed
+        Move(name, _label(candidate.before.packages.get(name)), _label(candidate.after.packages.get(name)))
+        for name in candidate.changed
     )
     locked = Locked(
         folder=None,
-        target=in_words(order.target),
-        packages={name: package.version for name, package in plan.after.packages.items() if package.version},
-        reasons={name: why for name, why in plan.reasons.items() if name in plan.changed},
+        target=in_words(options.target),
+        packages={
+            name: package.version for name, package in candidate.after.packages.items() if package.version
+        },
+        reasons={name: why for name, why in candidate.reasons.items() if name in candidate.changed},
         next_steps=(),
-        repair=Repair(moves, " && ".join(_commands(plan)) or None),
+        repair=Repair(moves, " && ".join(_commands(candidate)) or None),
     )
-    return replace(report, findings=findings, unchecked=(*doubts, *report.unchecked), lock=locked), plan.after
+    return replace(
+        report, findings=findings, unchecked=(*doubts, *report.unchecked), lock=locked
+    ), candidate.after
 
 
 def request_for(facts: Facts) -> tuple[Request, dict[str, str]]:
@@ -78,21 +82,24 @@ def request_for(facts: Facts) -> tuple[Request, dict[str, str]]:
     return Request(tuple(pins), torch_backend=_backend(facts)), versions
 
 
-def _confirmed(plan: RepairCandidate, order: LockOptions) -> tuple[RepairCandidate, str | None]:
-    """The index knows the stack's own packages; only a resolution shows all that an installer will move."""
+def _confirmed(candidate: RepairCandidate, options: LockOptions) -> tuple[RepairCandidate, str | None]:
+    """The repair with all else that an installer would move, and the reason if uv could not tell.
+
+    envcheck's index holds only the training packages, so it takes a resolution to see the rest.
+    """
     for _ in range(_ROUNDS):
-        wanted = tuple(Requirement(spec) for spec in plan.specs.values() if "://" not in spec)
+        wanted = tuple(Requirement(spec) for spec in candidate.specs.values() if "://" not in spec)
         if not wanted:
             break
-        order.progress(f"Resolving {', '.join(map(str, wanted))}")
+        options.progress(f"Resolving {', '.join(map(str, wanted))}")
         # An installer leaves a torch alone that fits, whichever build it is.
         moving = next((tag for one in wanted if (tag := str(one.specifier).partition("+")[2])), None)
-        kept = {name: version.partition("+")[0] for name, version in request_for(plan.after)[1].items()}
+        kept = {name: version.partition("+")[0] for name, version in request_for(candidate.after)[1].items()}
         try:
-            pins = resolve(replace(order, request=Request(wanted, torch_backend=moving), kept=kept)).pins
+            pins = resolve(replace(options, request=Request(wanted, torch_backend=moving), kept=kept)).pins
         except (NoResolutionError, UnreachableError) as error:
-            return plan, cause_of(error)
-        new_torch = "torch" in plan.changed
+            return candidate, cause_of(error)
+        new_torch = "torch" in candidate.changed
         moved = {
             name: pin.package
             for name, pin in pins.items()
@@ -102,30 +109,30 @@ def _confirmed(plan: RepairCandidate, order: LockOptions) -> tuple[RepairCandida
         }
         if not moved:
             break
-        after = replace(plan.after, packages={**plan.after.packages, **moved})
+        after = replace(candidate.after, packages={**candidate.after.packages, **moved})
         specs = {
-            **plan.specs,
+            **candidate.specs,
             **{name: pins[name].spec for name in moved if not re.match(r"nvidia-|cuda-", name)},
         }
-        plan = replace(plan, after=after, hits=hits(order.rules, after), specs=specs)
-        if (better := best_plan(plan, order.rules)).after == plan.after:
+        candidate = replace(candidate, after=after, hits=hits(options.rules, after), specs=specs)
+        if (better := best_repair(candidate, options.rules)).after == candidate.after:
             break
-        plan = better
-    return plan, None
+        candidate = better
+    return candidate, None
 
 
-def _commands(plan: RepairCandidate) -> Iterator[str]:
-    if gone := [name for name in plan.changed if name not in plan.after.packages]:
-        yield wording.command("uninstall", gone, plan.before)
+def _commands(candidate: RepairCandidate) -> Iterator[str]:
+    if gone := [name for name in candidate.changed if name not in candidate.after.packages]:
+        yield wording.command("uninstall", gone, candidate.before)
     if damaged := [
-        f"{twin}=={plan.after.version(twin)}" for name in gone for twin in twins(name, plan.after)
+        f"{twin}=={candidate.after.version(twin)}" for name in gone for twin in twins(name, candidate.after)
     ]:
-        yield wording.command("install", [*damaged, "--no-deps", "--force-reinstall"], plan.before)
-    specs = [spec for name, spec in sorted(plan.specs.items()) if name in plan.changed]
+        yield wording.command("install", [*damaged, "--no-deps", "--force-reinstall"], candidate.before)
+    specs = [spec for name, spec in sorted(candidate.specs.items()) if name in candidate.changed]
     # A wheel by URL is forced in without its dependencies, so it goes last and alone.
     for by_url in (False, True):
         if chosen := [spec for spec in specs if ("://" in spec) == by_url]:
-            yield wording.command("install", chosen, plan.before)
+            yield wording.command("install", chosen, candidate.before)
 
 
 def _backend(facts: Facts) -> str | None:
@@ -142,12 +149,12 @@ def _label(package: Package | None) -> str | None:
     return wheel[1] if len(wheel) > 2 and wheel[-1].endswith(".whl") else package.version or "(any version)"
 
 
-def _unmended(plan: RepairCandidate) -> Finding:
+def _unmended(candidate: RepairCandidate) -> Finding:
     return Finding(
         id="no-repair",
         severity="error",
         title="Changing packages does not mend the errors above",
         detail="Each lies in a setting or in the machine, or every release tried brings another error.",
-        fix="Apply their own fixes" + (", after the command below." if plan.changed else "."),
+        fix="Apply their own fixes" + (", after the command below." if candidate.changed else "."),
         evidence="proof",
     )

@@ -54,7 +54,7 @@ class Request:
     def run(self) -> Run:
         """The run that such a stack is for, so that a fault in a feature that was asked for is an error."""
         asked = self.by_name
-        # One that is only a patch to TRL, or that has no GRPO, leaves the run to TRL.
+        # A framework with no GRPO entry of its own, such as one that only patches TRL, leaves the run to TRL.
         trainers = (each for each in frameworks() if each.grpo_entry and each.distribution in asked)
         framework = next((each.name for each in trainers), None)
         values: dict[str, bool] = {"grpo": True} if framework else {}
@@ -96,12 +96,12 @@ def read_request(
         raise InputError(f"--torch-backend takes cpu or a CUDA such as cu126, not {torch_backend!r}")
     # PyTorch's index holds stale copies of other packages, and a lock names no index. So its builds
     # of torch are locked by URL.
-    options = tuple(one for one in found.index_options if not _PYTORCH_OPTION.fullmatch(one))
-    backend = torch_backend or _implied_backend(found, own_index=bool(options))
+    index_options = tuple(one for one in found.index_options if not _PYTORCH_OPTION.fullmatch(one))
+    backend = torch_backend or _implied_backend(found, own_index=bool(index_options))
     return Request(
         tuple(found.requirements),
         tuple(found.constraints),
-        options,
+        index_options,
         backend,
         flash_attn,
         tuple(found.overrides),

@@ -1,17 +1,14 @@
 """One resolution by uv."""
 
-import hashlib
 import re
 import sys
 import tempfile
-import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from pathlib import Path
 from typing import Any
 
-from envcheck import cache
 from envcheck.catalog import index
 from envcheck.catalog.frameworks import leading_packages
 from envcheck.catalog.tables import table
@@ -21,18 +18,16 @@ from envcheck.locking.options import Bound, LockOptions
 from envcheck.locking.pins import Pin, read_pins
 from envcheck.locking.target import uv_platform
 from envcheck.records.facts import Facts
-from envcheck.uv import run_uv, source_of_packages
+from envcheck.uv import run_uv
 from envcheck.versions import canonical
 
-# PyPI tells clients to keep its pages this long, so uv would answer from the same data.
-_FRESH_SECONDS = 600
 _UNDATED = re.compile(
     r"`([\w.-]+)` was filtered by `exclude-newer`(?!.*published)|([\w.-]+)\S* has no publish time"
 )
 
 
 class NoResolutionError(Exception):
-    """The requirements conflict; the message is uv's account of why."""
+    """The requirements conflict; the message is uv's explanation of why."""
 
 
 class UnreachableError(InputError):
@@ -45,36 +40,39 @@ class Resolution:
     undated: bool = False  # the index gave no upload dates for some packages, so the cut-off missed them
 
 
-def resolve(order: LockOptions, bounds: Sequence[Bound] = ()) -> Resolution:
-    """Many mirrors give no upload dates, and uv then finds no release before any day."""
+def resolve(options: LockOptions, bounds: Sequence[Bound] = ()) -> Resolution:
+    """Resolve the request under `bounds`. Raises NoResolutionError or UnreachableError.
+
+    Many mirrors give no upload dates, and under a cut-off uv then finds no release at all. So the
+    packages that it reports as undated are tried again without one.
+    """
     undated: set[str] = set()
-    as_of = order.as_of
+    as_of = options.as_of
     while True:
         try:
-            return Resolution(read_pins(_resolve(order, bounds, as_of, undated)), bool(undated))
+            return Resolution(read_pins(_resolve(options, bounds, as_of, undated)), bool(undated))
         except NoResolutionError as conflict:
             found = {canonical(one or other) for one, other in _UNDATED.findall(str(conflict))}
             if as_of is None or not found - undated:
                 raise
-            # One may be a private package. More are a whole mirror.
+            # The first undated names may be private packages. If more follow, the whole index lacks dates.
             as_of = None if undated else as_of
             undated |= found
 
 
-def _resolve(order: LockOptions, bounds: Sequence[Bound], as_of: date | None, undated: set[str]) -> str:
-    request, stacks = order.request, table("stacks")
+def _resolve(options: LockOptions, bounds: Sequence[Bound], as_of: date | None, undated: set[str]) -> str:
+    request, stacks = options.request, table("stacks")
     # uv gives the newest release to whichever package it meets first, and fits the others to it. Were
     # torch first, its newest would be kept, with a vLLM so old that it pins none.
-    first = leading_packages()
-    wanted = sorted(
-        request.requirements, key=lambda one: [*first, canonical(one.name)].index(canonical(one.name))
-    )
+    rank = {name: place for place, name in enumerate(leading_packages())}
+    wanted = sorted(request.requirements, key=lambda one: rank.get(canonical(one.name), len(rank)))
     family = TORCH_FAMILY if request.torch_backend else ()
+    # uv's cut-off does not reach these, so constraints hold them to the day.
     uncut = [*family, *sorted(undated)] if as_of else index.packages()
     constraints = [
         *request.constraints,
         *(bound for bound in bounds if not bound.adds),
-        *(_released_by(order.as_of, uncut) if order.as_of else ()),
+        *(_released_by(options.as_of, uncut) if options.as_of else ()),
     ]
     arguments = [
         "--overrides=overrides.in",
@@ -86,58 +84,47 @@ def _resolve(order: LockOptions, bounds: Sequence[Bound], as_of: date | None, un
             else []
         ),
         *(f"--find-links={torch_listing(str(request.torch_backend), name)}" for name in family),
-        *index_arguments(order),
+        *index_arguments(options),
     ]
     inputs: dict[str, Sequence[object]] = {
         "request.in": [*wanted, *(bound for bound in bounds if bound.adds)],
         "constraints.in": constraints,
         "overrides.in": request.overrides,
-        "pins.txt": [f"{name}=={version}" for name, version in order.kept.items()],
+        "pins.txt": [f"{name}=={version}" for name, version in options.kept.items()],
     }
-    # What is uploaded from now on cannot change a resolution as of a past day.
-    settled = as_of and as_of < date.today() - timedelta(days=1) and not (undated or family)
-    if not settled or any(one.url for one in wanted):
-        return _outcome(*_compile(inputs, arguments, order.target))
-    asked = repr(
-        (list(map(_text, inputs.values())), arguments, _platform(order.target), source_of_packages())
-    )
-    key = hashlib.sha256(asked.encode(errors="replace")).hexdigest()  # the settings may hold a password
-    stored = cache.load("resolutions", key)
-    if stored is None or not 0 <= time.time() - stored[0] < _FRESH_SECONDS:
-        stored = time.time(), *_compile(inputs, arguments, order.target)
-        cache.store("resolutions", key, stored, [__file__])
-    return _outcome(*stored[1:])
+    return _compile(inputs, arguments, options.target)
 
 
 def compile_alone(specs: Iterable[str], arguments: Sequence[str], target: Facts, output: str) -> str:
     """Just these packages, without what they require, in the format that the output's name implies."""
     inputs = {"request.in": list(specs), "constraints.in": []}
     source_only = (f"--no-binary={name}" for name in table("stacks")["source_only"])
-    return _outcome(
-        *_compile(inputs, ["--no-deps", "--only-binary=:all:", *source_only, *arguments], target, output)
-    )
+    return _compile(inputs, ["--no-deps", "--only-binary=:all:", *source_only, *arguments], target, output)
 
 
 def cut_off(as_of: date) -> str:
     return f"--exclude-newer={as_of + timedelta(days=1)}T00:00:00Z"
 
 
-def index_arguments(order: LockOptions) -> list[str]:
-    """As pip reads that file. UV_DEFAULT_INDEX would outrank uv's own --index-url."""
-    options = order.request.index_options
-    main = [option for option in options if option.startswith("--index-url=")]
-    extra = any(option.startswith("--extra-index-url") for option in options)
+def index_arguments(options: LockOptions) -> list[str]:
+    """A requirements file's index options, as arguments that make uv choose as pip would.
+
+    --index-url becomes --default-index, since UV_DEFAULT_INDEX would outrank the former.
+    """
+    given = options.request.index_options
+    main = [option for option in given if option.startswith("--index-url=")]
+    extra = any(option.startswith("--extra-index-url") for option in given)
     return [
         *(option.replace("--index-url", "--default-index", 1) for option in main[-1:]),
-        *(option for option in options if option not in main),
+        *(option for option in given if option not in main),
         *(["--index-strategy=unsafe-best-match"] if extra else []),
     ]
 
 
 def _compile(
     inputs: Mapping[str, Sequence[object]], arguments: Sequence[str], target: Facts, output: str = "pins.txt"
-) -> tuple[bool, str]:
-    """Whether there is a solution, and it or the reason."""
+) -> str:
+    """Run `uv pip compile` on `inputs`, which maps a file's name to its lines, and return what it wrote."""
     by_url = _by_url(inputs)
     command = [
         *("pip", "compile", "request.in", "--constraints=constraints.in", f"--output-file={output}"),
@@ -152,18 +139,12 @@ def _compile(
                 Path(name, file).write_text(_text(lines), encoding="utf-8")
             done = run_uv(command, Path(name), {"dependency-metadata": metadata})
             if done.returncode == 0:
-                return True, Path(name, output).read_text(encoding="utf-8")
+                return Path(name, output).read_text(encoding="utf-8")
     except OSError as error:
         raise InputError(f"cannot write a temporary file: {error.strerror}") from error
     if "No solution found" in done.stderr:
-        return False, done.stderr.partition("No solution found")[2].partition("\n")[2]
+        raise NoResolutionError(done.stderr.partition("No solution found")[2].partition("\n")[2])
     raise UnreachableError(f"uv could not resolve:\n{done.stderr}")
-
-
-def _outcome(solved: bool, text: str) -> str:
-    if not solved:
-        raise NoResolutionError(text)
-    return text
 
 
 def _by_url(inputs: Mapping[str, Sequence[object]]) -> set[str]:
@@ -187,6 +168,7 @@ def _released_by(day: date, names: Iterable[str]) -> Iterator[str]:
 
 
 def _source_metadata() -> Iterator[dict[str, Any]]:
+    """What each source-only package requires, so that uv need not run its setup.py to learn it."""
     for name, entry in table("stacks")["source_only"].items():
         requires = entry["requires"]
         for release in index.releases(name):

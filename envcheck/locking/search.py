@@ -18,8 +18,8 @@ from envcheck.diagnose.judge import Hit, hits, root_causes
 from envcheck.locking.options import Bound, LockOptions
 from envcheck.locking.pins import Pin, pins_text, read_pins
 from envcheck.locking.resolver import NoResolutionError, Resolution, resolve
-from envcheck.locking.target import ideal
-from envcheck.locking.unrunnable import floors, in_short, unfit_releases
+from envcheck.locking.target import best_served
+from envcheck.locking.unrunnable import floors, summary_of, unrunnable_releases
 from envcheck.records.facts import Build, Facts, Package
 from envcheck.records.findings import Finding
 from envcheck.versions import canonical, within
@@ -29,7 +29,7 @@ MAX_RESOLUTIONS = 24
 
 @dataclass(frozen=True)
 class ResolvedStack:
-    order: LockOptions
+    options: LockOptions
     resolution: Resolution
     facts: Facts
     bounds: tuple[Bound, ...]
@@ -46,34 +46,35 @@ class ResolvedStack:
         return [hit for hit in root_causes(self.hits) if hit.severity != "note"]
 
     @property
-    def badness(self) -> tuple[int, int]:
+    def fault_counts(self) -> tuple[int, int]:
+        """Errors, then errors and warnings together. Lower is better."""
         return sum(hit.severity == "error" for hit in self.faults), len(self.faults)
 
     @property
     def works(self) -> bool:
-        return not self.badness[0]
+        return not self.fault_counts[0]
 
     def with_pins(self, *pins: Pin) -> "ResolvedStack":
         resolution = replace(self.resolution, pins={**self.pins, **{pin.name: pin for pin in pins}})
-        return replace(judged(self.order, resolution, self.bounds), given=self.given, remarks=self.remarks)
+        return replace(judged(self.options, resolution, self.bounds), given=self.given, remarks=self.remarks)
 
-    def remarking(self, remark: Finding) -> "ResolvedStack":
+    def with_remark(self, remark: Finding) -> "ResolvedStack":
         return replace(self, remarks=(*self.remarks, remark))
 
 
 def best_stack(
-    order: LockOptions, given: Sequence[Bound] = (), budget: int = MAX_RESOLUTIONS
+    options: LockOptions, given: Sequence[Bound] = (), budget: int = MAX_RESOLUTIONS
 ) -> ResolvedStack:
     """The first clean stack, else the least bad. Raises NoResolutionError if the request alone conflicts."""
     tried: dict[frozenset[Bound], ResolvedStack | None] = {}
 
     @functools.cache
     def is_waived(floor: Bound) -> bool:
-        return _called_for_below(floor, order)
+        return _called_for_below(floor, options)
 
     def attempt(bounds: tuple[Bound, ...]) -> ResolvedStack:
-        stack = _resolved(order, bounds)
-        if more := _undeclared(stack.pins) or _other_build(order, stack.pins):
+        stack = _resolved(options, bounds)
+        if more := _undeclared(stack.pins) or _other_build(options, stack.pins):
             return attempt(bounds + more)
         if more := tuple(one for one in _floors(stack) if one not in bounds and not is_waived(one)):
             return attempt(bounds + more)
@@ -87,26 +88,26 @@ def best_stack(
             if set(bounds) <= set(stack.bounds):
                 continue
             if found := step(stack.bounds, bounds):
-                best = min(best, improved(found, blindly=blindly), key=lambda one: one.badness)
-            if best.badness < (stack.badness[0], 0) or not best.faults:
+                best = min(best, improved(found, blindly=blindly), key=lambda one: one.fault_counts)
+            if best.fault_counts < (stack.fault_counts[0], 0) or not best.faults:
                 break  # the deeper search has already tried to mend whatever is left
         return best
 
     def step(before: tuple[Bound, ...], more: tuple[Bound, ...]) -> ResolvedStack | None:
         key = frozenset(before + more)
         if key not in tried:
-            order.progress(f"Resolving again with {', '.join(map(str, more))}")
+            options.progress(f"Resolving again with {', '.join(map(str, more))}")
             tried[key] = None
             with suppress(NoResolutionError):
                 tried[key] = attempt(before + more)
         return tried[key]
 
-    start = (*given, *_undeclared(order.request.by_name))
-    unfit = unfit_releases(order)
+    start = (*given, *_undeclared(options.request.by_name))
+    unrunnable = unrunnable_releases(options)
     try:
-        first = attempt(start + unfit)
+        first = attempt(start + unrunnable)
     except NoResolutionError:
-        if not unfit:
+        if not unrunnable:
             raise
         # If it resolves without them, the findings on that stack say why it does not suit the machine.
         return attempt(start)
@@ -114,28 +115,28 @@ def best_stack(
     return best if best.works else improved(first, blindly=True)
 
 
-def _resolved(order: LockOptions, bounds: tuple[Bound, ...]) -> ResolvedStack:
-    """While uv waits for the index, its last answer is judged, since it most often gives that again."""
-    key = repr((order.request.requirements, order.target, order.as_of, list(map(str, bounds))))
+def _resolved(options: LockOptions, bounds: tuple[Bound, ...]) -> ResolvedStack:
+    """Resolve and judge. uv mostly repeats its last answer, so that is judged while it waits."""
+    key = repr((options.request.requirements, options.target, options.as_of, list(map(str, bounds))))
     last = read_pins(cache.load("last-pins", key) or "")
     with ThreadPoolExecutor(1) as pool:
-        guess = pool.submit(judged, order, Resolution(last), bounds) if last else None
-        resolution = resolve(order, bounds)
+        guess = pool.submit(judged, options, Resolution(last), bounds) if last else None
+        resolution = resolve(options, bounds)
     if guess and resolution.pins == last:
         return replace(guess.result(), resolution=resolution)
     cache.store("last-pins", key, pins_text(resolution.pins.values()), ())
-    return judged(order, resolution, bounds)
+    return judged(options, resolution, bounds)
 
 
-def judged(order: LockOptions, resolution: Resolution, bounds: tuple[Bound, ...] = ()) -> ResolvedStack:
+def judged(options: LockOptions, resolution: Resolution, bounds: tuple[Bound, ...] = ()) -> ResolvedStack:
     packages = {name: pin.package for name, pin in resolution.pins.items()}
-    facts = replace(order.target, packages=packages, whole=True, run=order.request.run)
+    facts = replace(options.target, packages=packages, whole=True, run=options.request.run)
     if (source := resolution.pins.get("flash-attn")) and source.url is None:
         # Its source stands for a wheel that fits this torch, whether that is then fetched or compiled.
         torch = torch_build(facts)
         build = Build("cuda", torch.cuda, torch.cxx11_abi, torch=facts.version("torch"))
         packages[source.name] = Package(source.name, source.version, origin="file", build=build)
-    return ResolvedStack(order, resolution, facts, bounds, tuple(hits(order.rules, facts)))
+    return ResolvedStack(options, resolution, facts, bounds, tuple(hits(options.rules, facts)))
 
 
 def _undeclared(present: Mapping[str, object]) -> tuple[Bound, ...]:
@@ -146,9 +147,9 @@ def _undeclared(present: Mapping[str, object]) -> tuple[Bound, ...]:
     )
 
 
-def _other_build(order: LockOptions, pins: Mapping[str, Pin]) -> tuple[Bound, ...]:
+def _other_build(options: LockOptions, pins: Mapping[str, Pin]) -> tuple[Bound, ...]:
     """uv takes the default index's torch where PyTorch's index lacks the build that was asked for."""
-    tag, torch = order.request.torch_backend, pins.get("torch")
+    tag, torch = options.request.torch_backend, pins.get("torch")
     if torch is None or torch.url or tag in (None, "cpu") or torch.version.endswith(f"+{tag}"):
         return ()
     return (Bound("torch", f"!={torch.version}", f"torch {torch.version} has no {tag} build"),)
@@ -161,22 +162,22 @@ def _floors(stack: ResolvedStack) -> Iterator[Bound]:
             yield Bound(name, f">={floor}", "an older one is of no use for GRPO")
 
 
-def _called_for_below(floor: Bound, order: LockOptions) -> bool:
+def _called_for_below(floor: Bound, options: LockOptions) -> bool:
     """Whether the request or its date needs an older release, and not just the machine."""
-    best = ideal(order.target)
-    for python in dict.fromkeys(
-        (best.python, order.target.python)
-    ):  # an old date has no wheels for the first
+    best = best_served(options.target)
+    # At an old date the default Python has no wheels, so the target's own is tried too.
+    for python in dict.fromkeys((best.python, options.target.python)):
         with suppress(NoResolutionError):
-            resolve(replace(order, target=replace(best, python=python)), [floor])
+            resolve(replace(options, target=replace(best, python=python)), [floor])
             return False
     return True
 
 
 def _ways_forward(stack: ResolvedStack, *, blindly: bool) -> Iterator[tuple[Bound, ...]]:
-    facts, rules = stack.facts, stack.order.rules
+    """Bounds that may mend a fault. With `blindly`, also those that the index does not show to help."""
+    facts, rules = stack.facts, stack.options.rules
     for hit in stack.faults:
-        why = in_short(hit, facts)
+        why = summary_of(hit, facts)
         for fix in sorted(fixes_for(hit, facts, rules, stack.hits), key=lambda fix: fix.cost):
             yield from filter(None, (_as_ranges(fix, facts, why), _as_bounds(fix, facts, why)))
         if hit.severity != "error":
@@ -202,7 +203,7 @@ def _ways_forward(stack: ResolvedStack, *, blindly: bool) -> Iterator[tuple[Boun
 
 
 def _as_ranges(fix: Fix, facts: Facts, why: str) -> tuple[Bound, ...]:
-    """A rule's own ranges. The release that `doctor` pins suits the rest as it is, but uv can move that."""
+    """The ranges that a fix's rule names. They leave uv more room than the release that `doctor` pins."""
     wanted = {canonical(one.name): one for one in map(Requirement, fix.remedy.install)}
     if fix.remedy.uninstall or any(one.url or "==" in str(one.specifier) for one in wanted.values()):
         return ()
@@ -214,6 +215,7 @@ def _as_ranges(fix: Fix, facts: Facts, why: str) -> tuple[Bound, ...]:
 
 
 def _as_bounds(fix: Fix, facts: Facts, why: str) -> tuple[Bound, ...]:
+    """The releases that a fix installs, each as a bound that is open away from the faulty release."""
     requirements = list(map(Requirement, fix.remedy.install))
     if fix.remedy.uninstall or any("+" in str(one.specifier) for one in requirements):
         return ()  # not on the default index

@@ -11,53 +11,53 @@ from envcheck import bundled
 from envcheck.errors import InputError
 from envcheck.locking import files, flash_attn, record
 from envcheck.locking.folder import check_writable
-from envcheck.locking.make import Earlier, has_pylock, read_lock, write_lock
+from envcheck.locking.make import ExistingLock, has_pylock, read_lock, write_lock
 from envcheck.locking.options import LockOptions
 from envcheck.locking.resolver import Resolution
 from envcheck.locking.search import ResolvedStack, judged
 from envcheck.locking.target import in_words
-from envcheck.locking.unrunnable import in_short
+from envcheck.locking.unrunnable import summary_of
 from envcheck.records.findings import Finding, Report
 from envcheck.versions import canonical, within
 
 
-def shipped_locks() -> dict[str, Earlier]:
+def shipped_locks() -> dict[str, ExistingLock]:
     folders = sorted(path.parent for path in bundled.LOCKFILES.glob(f"*/{record.NAME}"))
     return {folder.name: read_lock(folder, record.read_record(folder)) for folder in folders}
 
 
-def shipped_lock(order: LockOptions, out: Path) -> Report:
-    """Write the newest that suits the target."""
+def shipped_lock(options: LockOptions, out: Path) -> Report:
+    """Write the newest shipped lock that meets the request and suits the target."""
     if has_pylock(out, check_writable(out, files.NAMES)):
         raise InputError(
             f"--offline cannot renew {out / files.PYLOCK}; lock without --offline, or delete that file"
         )
-    order, remarks = flash_attn.without_useless_flash_attn(order)
-    suiting: list[tuple[str, Earlier, ResolvedStack]] = []
+    options, remarks = flash_attn.without_useless_flash_attn(options)
+    suiting: list[tuple[str, ExistingLock, ResolvedStack]] = []
     objections = []
     for name, lock in shipped_locks().items():
-        if not _answers(lock, order):
+        if not _meets_request(lock, options):
             continue
-        stack = judged(order, Resolution(lock.pins))
+        stack = judged(options, Resolution(lock.pins))
         if objection := next(_objections(lock.record.target, stack), None):
             objections.append(f"{name}: {objection}.")
         else:
             suiting.append((name, lock, stack))
     if not suiting:
-        title = f"No lock that comes with envcheck suits this request on {in_words(order.target)}"
+        title = f"No lock that comes with envcheck suits this request on {in_words(options.target)}"
         detail = " ".join([*(objections or ["None holds all that was asked for."]), "Nothing was written."])
         return Report(
             (Finding("no-working-lock", "error", title, detail, "Lock without --offline.", "proof"),)
         )
-    name, lock, stack = max(suiting, key=lambda each: _merit(*each[1:]))
-    order.progress(f"Taking {name}, which comes with envcheck")
-    stack = flash_attn.advised(
+    name, lock, stack = max(suiting, key=lambda each: _rank(*each[1:]))
+    options.progress(f"Taking {name}, which comes with envcheck")
+    stack = flash_attn.with_verl_advice(
         replace(stack, remarks=remarks), "It is on no index, so no shipped lock has it."
     )
     return write_lock(stack, out, lock, why=f"as in the verified lock {name}")
 
 
-def _answers(lock: Earlier, order: LockOptions) -> bool:
+def _meets_request(lock: ExistingLock, options: LockOptions) -> bool:
     asked = [Requirement(line) for line in lock.record.request.requirements]
     extras = {(canonical(one.name), extra) for one in asked for extra in one.extras}
 
@@ -69,7 +69,7 @@ def _answers(lock: Earlier, order: LockOptions) -> bool:
             and {(pin.name, e) for e in one.extras} <= extras
         )
 
-    request = order.request
+    request = options.request
     return all(canonical(one.name) in lock.pins and met(one) for one in request.requirements) and all(
         met(one) for one in request.constraints if canonical(one.name) in lock.pins
     )
@@ -83,15 +83,15 @@ def _objections(made_for: record.Target, stack: ResolvedStack) -> Iterator[str]:
         yield f"it is for Python {made_for.python}"
     if within(machine.glibc, f"<{made_for.glibc}"):
         yield f"it needs glibc {made_for.glibc}"
-    yield from (in_short(hit, stack.facts) for hit in stack.faults if hit.severity == "error")
+    yield from (summary_of(hit, stack.facts) for hit in stack.faults if hit.severity == "error")
 
 
-def _merit(lock: Earlier, stack: ResolvedStack) -> tuple[bool, int, list[Version]]:
+def _rank(lock: ExistingLock, stack: ResolvedStack) -> tuple[bool, int, list[Version]]:
     """The profile that was asked for, then the fewest warnings, then the newest."""
     same = {canonical(Requirement(line).name) for line in lock.record.request.requirements}
-    versions = [Version(stack.pins[name].version) for name in stack.order.request.by_name]
+    versions = [Version(stack.pins[name].version) for name in stack.options.request.by_name]
     return (
-        same <= set(stack.order.request.by_name),
-        -stack.badness[1],
+        same <= set(stack.options.request.by_name),
+        -stack.fault_counts[1],
         [*versions, Version(stack.pins["torch"].version)],
     )

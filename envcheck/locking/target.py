@@ -1,5 +1,6 @@
 """The machine that a lock is for."""
 
+import re
 from collections import Counter
 from dataclasses import replace
 
@@ -10,7 +11,7 @@ from envcheck.records.facts import Facts, Machine
 from envcheck.versions import within
 
 DEFAULT_PYTHON = "3.12"
-# Those for which most is published come first.
+# Those with the most wheels come first.
 PYTHONS = (DEFAULT_PYTHON, "3.11", "3.10", "3.13", "3.14", "3.9", "3.8")
 # Ubuntu 22.04's, and no newer than that of the Dockerfile's base.
 NEWEST_GLIBC = "2.35"
@@ -67,8 +68,8 @@ def python_for(request: Request, stated: str | None, at_hand: str | None) -> str
     raise InputError(f"{each}, which leaves none that a GRPO stack runs on")
 
 
-def ideal(target: Facts) -> Facts:
-    """The platform for which most is published."""
+def best_served(target: Facts) -> Facts:
+    """The same GPUs and driver on the platform that has the most wheels."""
     machine = replace(target.machine, arch="x86_64", glibc=NEWEST_GLIBC)
     return replace(target, python=DEFAULT_PYTHON, machine=machine)
 
@@ -87,3 +88,8 @@ def in_words(target: Facts) -> str:
     driver = [f"driver {machine.driver or 'unknown'}"] if machine.gpus else []
     system = f"Linux {machine.arch}, glibc {machine.glibc} or later"
     return ", ".join([gpus_in_words(target), *driver, f"Python {target.python}", system])
+
+
+def comment_on(target: Facts) -> str:
+    """`in_words` for a file's comment. A GPU's name can come from a pasted listing, and must stay inside."""
+    return re.sub(r"[^\w .,+()-]", "?", in_words(target), flags=re.ASCII)

@@ -64,3 +64,9 @@ def test_pylock_is_refused_where_it_would_name_the_index(lock):
     with pytest.raises(InputError, match="without --pylock"):
         lock("einops", gpu="none", pylock=True)
     assert not Path("out").exists()
+
+
+def test_a_failure_to_resolve_is_not_remembered(lock, server):
+    assert lock("myreward", gpu="none", as_of="2025-09-01").fails()
+    server.publish("myreward", "1.0")
+    assert lock("myreward", gpu="none", as_of="2025-09-01").lock.packages == {"myreward": "1.0"}
