@@ -4,6 +4,7 @@ from itertools import groupby
 from pathlib import Path
 
 from envcheck.catalog.rules import Rule, bundled_rules
+from envcheck.records.findings import SEVERITIES
 
 PAGE = Path(__file__).parents[1] / "docs/reference/rules.md"
 
@@ -27,7 +28,11 @@ def page_text() -> str:
 def _row(rule: Rule) -> str:
     link = f"[{rule.id}](../../rules/{rule.family}/{rule.id}.toml)"
     summary = rule.summary.replace("|", "\\|").replace("<", "&lt;")
-    return f"| {link} | {rule.severity} | {'log' if rule.only_in_logs else rule.evidence} | {summary} |"
+    if rule.withdrawn:
+        return f"| {link} | withdrawn | | {summary} |"
+    severities = {rule.severity, *(variant.severity for variant in rule.variants.values())}
+    highest = next(severity for severity in SEVERITIES if severity in severities)
+    return f"| {link} | {highest} | {'log' if rule.only_in_logs else rule.evidence} | {summary} |"
 
 
 if __name__ == "__main__":

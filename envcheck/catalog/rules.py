@@ -10,6 +10,8 @@ from envcheck.records.findings import Evidence, Severity
 
 Condition = Mapping[str, Any]
 
+_TRIGGERS = ("when", "check", "log", "log_advice", "reported_by")
+
 
 @dataclass(frozen=True)
 class Remedy:
@@ -18,6 +20,24 @@ class Remedy:
     text: str = ""
     install: tuple[str, ...] = ()  # ranges; the report pins the nearest release in them that works
     uninstall: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class LogAdvice:
+    """What `explain` says when a log shows the fault, but no facts fill the fields of the rule."""
+
+    detail: str = ""
+    fix: str = ""
+
+
+@dataclass(frozen=True)
+class Variant:
+    """Another wording of a finding that a command reports. What it leaves out is the rule's own."""
+
+    severity: Severity | None = None
+    title: str = ""
+    detail: str = ""
+    fix: str = ""
 
 
 @dataclass(frozen=True)
@@ -37,12 +57,21 @@ class Rule:
     fixes: tuple[Remedy, ...] = ()
     gives_way_to: tuple[str, ...] = ()
     log: tuple[str, ...] = ()
+    log_advice: LogAdvice = LogAdvice()
     examples: tuple[Mapping[str, Any], ...] = ()
+    reported_by: str | None = None  # the command that meets this in its own work, with no condition
+    variants: Mapping[str, Variant] = field(default_factory=dict)
+    withdrawn: str | None = None  # why the rule was wrong
+
+    @property
+    def is_judged(self) -> bool:
+        """Whether facts can show the fault."""
+        return bool(self.when or self.check)
 
     @property
     def only_in_logs(self) -> bool:
-        """No fact foretells it; `explain` knows it by its signature."""
-        return not self.when and self.check is None
+        """No fact shows it beforehand; `explain` knows it by its log patterns."""
+        return not (self.is_judged or self.reported_by or self.withdrawn)
 
 
 @functools.cache
@@ -59,11 +88,25 @@ def bundled_rules() -> tuple[Rule, ...]:
 
 
 def rule_from(rule_id: str, family: str, table: Mapping[str, Any]) -> Rule:
+    """A withdrawn rule keeps its id and its words, and loses all that could make it fire."""
     record = _frozen(table)
+    if "withdrawn" in record:
+        record = {key: value for key, value in record.items() if key not in _TRIGGERS}
+    for key in record.keys() & {"summary", "title", "detail", "withdrawn"}:
+        record[key] = _one_line(record[key])
     fixes = tuple(Remedy(**_frozen(fix)) for fix in record.pop("fix", ()))
-    for key in ("summary", "title", "detail"):
-        record[key] = " ".join(record[key].split())
-    return Rule(id=rule_id, family=family, fixes=fixes, **record)
+    advice = LogAdvice(**_one_line_each(record.pop("log_advice", {})))
+    variants = {name: Variant(**_one_line_each(words)) for name, words in record.pop("variants", {}).items()}
+    return Rule(id=rule_id, family=family, fixes=fixes, log_advice=advice, variants=variants, **record)
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
+def _one_line_each(table: Mapping[str, str]) -> dict[str, Any]:
+    """Runs of spaces stay, since they set a comment apart from a command."""
+    return {key: text.strip().replace("\n", " ") for key, text in table.items()}
 
 
 def _frozen(table: Mapping[str, Any]) -> dict[str, Any]:

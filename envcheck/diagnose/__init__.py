@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from envcheck.catalog.rules import Rule, bundled_rules
 from envcheck.diagnose import fixes
+from envcheck.diagnose.findings import finding_of
 from envcheck.diagnose.judge import Hit, judge, root_causes
 from envcheck.diagnose.wording import fill
 from envcheck.records.facts import Facts
@@ -17,7 +18,7 @@ def diagnose(facts: Facts, rules: Sequence[Rule] | None = None) -> Report:
     passed = 0
     for rule in rules:
         outcomes = list(judge(rule, facts))
-        passed += not (outcomes or rule.only_in_logs)
+        passed += rule.is_judged and not outcomes
         for outcome in outcomes:
             if isinstance(outcome, Hit):
                 found.append(outcome)
@@ -42,14 +43,6 @@ def findings_of(
 
 def _finding(hit: Hit, fix: str, facts: Facts) -> Finding:
     rule, fault = hit.rule, hit.fault
-    return Finding(
-        id=rule.id,
-        severity=hit.severity,
-        title=fill(rule.title, fault.values, facts),
-        detail=" ".join([fill(rule.detail, fault.values, facts), *hit.caveats]),
-        fix=fix,
-        evidence=rule.evidence,
-        sources=rule.sources,
-        location=fault.location,
-        excerpt=fault.excerpt,
-    )
+    title = fill(rule.title, fault.values, facts)
+    detail = " ".join([fill(rule.detail, fault.values, facts), *hit.caveats])
+    return finding_of(rule, hit.severity, title, detail, fix, location=fault.location, excerpt=fault.excerpt)

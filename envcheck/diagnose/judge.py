@@ -38,7 +38,7 @@ class Hit:
 
 
 def judge(rule: Rule, facts: Facts) -> Iterator[Hit | Unknown]:
-    if rule.only_in_logs:
+    if not rule.is_judged:
         return
     when = evaluate(rule.when, facts)
     if when.holds is False or (rule.unless and evaluate(rule.unless, facts).holds):

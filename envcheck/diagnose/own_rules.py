@@ -10,7 +10,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from envcheck.catalog.rules import Rule, rule_from
+from envcheck.catalog.rules import LogAdvice, Rule, rule_from
 from envcheck.diagnose import rule_facts
 from envcheck.diagnose.conditions import RANGE, clauses
 from envcheck.diagnose.wording import FIELD
@@ -35,6 +35,11 @@ class _Fix(_Strict):
     uninstall: list[str] = []
 
 
+class _LogAdvice(_Strict):
+    detail: str = ""
+    fix: str = ""
+
+
 class _RuleFile(_Strict):
     summary: str
     title: str
@@ -48,7 +53,9 @@ class _RuleFile(_Strict):
     fix: list[_Fix] = Field(min_length=1)
     gives_way_to: list[str] = []
     log: list[str] = []
+    log_advice: _LogAdvice = _LogAdvice()
     examples: list[dict[str, Any]] = []
+    withdrawn: str | None = Field(default=None, pattern=r"\S")
 
 
 def with_own_rules(bundled: Iterable[Rule], folders: Iterable[Path]) -> list[Rule]:
@@ -98,6 +105,8 @@ def problems(rule: Rule, ids: Collection[str]) -> Iterator[Problem]:
         yield "its name", "an id has only letters, digits, dots, dashes and underscores"
     if rule.only_in_logs and not rule.log:
         yield "when", "a rule needs a condition, or a `log` pattern"
+    if rule.log_advice != LogAdvice() and not rule.log:
+        yield "log_advice", "it is said only of a log, so the rule needs a `log` pattern"
     for key in ("when", "unless", "uses"):
         yield from _condition(getattr(rule, key), key, 0)
     for other in set(rule.gives_way_to) - {"*"}:
@@ -113,7 +122,9 @@ def problems(rule: Rule, ids: Collection[str]) -> Iterator[Problem]:
         for spec in (*fix.install, *fix.uninstall):
             if not (rule.check and "{" in spec):
                 yield from _requirement(spec, f"fix.{number}")
-    for field, text in texts.items() if not (rule.check or rule.only_in_logs) else ():
+    if rule.check or not rule.when:
+        return  # its fields are filled by code, or by the groups of a log pattern
+    for field, text in texts.items():
         for name in filter(None, FIELD.findall(text)):
             if not rule_facts.exists(name):
                 yield field, f"{{{name}}} is not a fact; write {{{{ for a brace"

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from envcheck.catalog.rules import Rule
+from envcheck.diagnose.findings import reported
 from envcheck.logs.evidence import with_evidence
 from envcheck.logs.excerpt import excerpt
 from envcheck.logs.failures import Failure, Log, read_log
@@ -32,6 +33,8 @@ def explain_log(log: Log, facts: Facts, rules: Sequence[Rule], name: str | None 
     matcher = Matcher(with_evidence(facts, log), rules)
     found = suspects(log)
     causes, caveat, unexplained = _search(log, found, matcher)
+    if not (causes or unexplained):
+        return Report(_no_failure(log, rules))
     findings = []
     if causes:
         severity = "warning" if caveat else _severity(causes)
@@ -40,12 +43,12 @@ def explain_log(log: Log, facts: Facts, rules: Sequence[Rule], name: str | None 
             other = finding(rival, "note", matcher, name, "This is another cause that prints the same.")
             findings.append(replace(other, excerpt=None))
     if unexplained:
-        findings.append(_unknown(unexplained, matcher, name))
+        findings.extend(_unknown(unexplained, matcher, name))
     lacks = [
         Unchecked(cause.rule.id, each.needs, each.how) for cause in causes[:1] for each in cause.lacks[:1]
     ]
     findings.sort(key=lambda each: SEVERITIES.index(each.severity))
-    return Report(tuple(findings) or (_no_failure(log),), tuple(lacks))
+    return Report(tuple(findings), tuple(lacks))
 
 
 def _search(log: Log, found: Suspects, matcher: Matcher) -> tuple[list[Cause], str, Failure | None]:
@@ -121,51 +124,39 @@ def _severity(causes: Sequence[Cause]) -> Severity:
     return "warning" if contested or first.standing is Standing.DOUBTED else "error"
 
 
-def _unknown(failure: Failure, matcher: Matcher, name: str | None) -> Finding:
+def _unknown(failure: Failure, matcher: Matcher, name: str | None) -> tuple[Finding, ...]:
     error = ranked_errors(failure)[0]
-    package = package_at(error.frames[-1].path) if error.frames else None
-    detail = "No rule has its signature."
-    fix = (
-        "Start from the line above. Once you know the cause, a rule of your own (--rules) will "
-        "catch it next time."
-    )
-    if is_aftermath(failure):
-        detail = "It only passes on that an import or another process failed, and the log does not show why."
-        fix = (
-            "Pass the whole output, stderr included, of every node; Ray keeps its workers' in "
-            "/tmp/ray/session_latest/logs."
-        )
-    elif error.frames:
-        where = party(package, matcher.facts) if package else "code that is not an installed package"
-        detail += f" It was raised in {where}."
-    refuted = [cause.rule.id for cause in matcher.causes(failure) if cause.standing is Standing.REFUTED]
-    if refuted:
-        detail = f"It looks like {', '.join(refuted[:3])}, which the environment or files given rule out."
-    return Finding(
-        id="unknown-error",
-        severity="note",
-        title="The cause of this error is not known to envcheck",
-        detail=detail,
-        fix=fix,
-        evidence="run",
+    return reported(
+        "unknown-error",
+        matcher.rules,
+        variant="aftermath" if is_aftermath(failure) else None,
         location=Location(name, error.number) if name else None,
         excerpt=excerpt(error),
+        reason=_why_unknown(failure, matcher),
     )
 
 
-def _no_failure(log: Log) -> Finding:
-    detail = "A process that the system kills, or that hangs, may leave no message."
-    if log.finished or (log.failures and log.steps):
-        detail = (
-            "Training ran to its end." if log.finished else "The run went on after the errors that it logged."
-        )
-    shown = [failure for failure in log.failures if failure.errors[0].message and not log.finished]
-    return Finding(
-        id="no-error-in-log",
-        severity="note",
-        title="The log shows no error that ended the run",
-        detail=detail,
-        fix="If the run did stop, pass its stderr too (2>&1), and look for a kill in `dmesg -T` or `sacct`.",
-        evidence="run",
-        excerpt=excerpt(ranked_errors(shown[-1])[0]) if shown else None,
+def _why_unknown(failure: Failure, matcher: Matcher) -> str:
+    refuted = [cause.rule.id for cause in matcher.causes(failure) if cause.standing is Standing.REFUTED]
+    if refuted:
+        return f"It looks like {', '.join(refuted[:3])}, which the environment or files given rule out."
+    if is_aftermath(failure):
+        return "It only passes on that an import or another process failed, and the log does not show why."
+    frames = ranked_errors(failure)[0].frames
+    if not frames:
+        return "No rule has its signature."
+    package = package_at(frames[-1].path)
+    where = party(package, matcher.facts) if package else "code that is not an installed package"
+    return f"No rule has its signature. It was raised in {where}."
+
+
+def _no_failure(log: Log, rules: Sequence[Rule]) -> tuple[Finding, ...]:
+    if log.finished:
+        return reported("no-error-in-log", rules, variant="finished")
+    with_message = [failure for failure in log.failures if failure.errors[0].message]
+    return reported(
+        "no-error-in-log",
+        rules,
+        variant="went-on" if log.failures and log.steps else None,
+        excerpt=excerpt(ranked_errors(with_message[-1])[0]) if with_message else None,
     )

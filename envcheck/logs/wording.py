@@ -7,9 +7,9 @@ from packaging.requirements import Requirement
 
 from envcheck.catalog import index
 from envcheck.catalog.rules import Remedy, Rule
-from envcheck.catalog.tables import table
 from envcheck.diagnose import fixes, rule_facts
 from envcheck.diagnose.conditions import named_facts
+from envcheck.diagnose.findings import finding_of
 from envcheck.diagnose.judge import Hit
 from envcheck.diagnose.outcome import Fault
 from envcheck.diagnose.wording import FIELD, command, fill
@@ -36,17 +36,16 @@ def finding(cause: Cause, severity: Severity, matcher: Matcher, log: str | None,
         title, detail = (text.replace(" (unknown)", "") for text in filled)
         fix = _fix(hit, matcher)
     else:
-        advice = table("log_advice").get(rule.id, {})
-        title, fix = rule.summary, advice.get("fix") or _general_fix(rule, matcher)
-        detail = f"{advice.get('detail') or _without_values(rule.detail, rule)} {_doubt(cause, facts)}"
-    return Finding(
-        id=rule.id,
+        advice = rule.log_advice
+        title, fix = rule.summary, advice.fix or _general_fix(rule, matcher)
+        detail = f"{advice.detail or _without_values(rule.detail, rule)} {_doubt(cause, facts)}"
+    return finding_of(
+        rule,
         severity=severity,
         title=title,
         detail=" ".join(f"{detail} {caveat}".split()),
         fix=fix,
         evidence=rule.evidence if hit else "rule",
-        sources=rule.sources,
         location=(hit and hit.fault.location) or (Location(log, cause.error.number) if log else None),
         excerpt=excerpt(cause.error, cause.matched),
     )
@@ -59,8 +58,9 @@ def _fix(hit: Hit, matcher: Matcher) -> str:
     if hit.rule.only_in_logs and first.install and not _placed(first, facts):
         return command("install", first.install, facts)
     best = fixes.best_fix(hit, facts, matcher.rules, matcher.faults if _installs(hit) else ())
-    advice = table("log_advice").get(hit.rule.id, {}).get("fix") if best is None else None
-    return advice or fixes.describe(best, facts)
+    if best is None and hit.rule.log_advice.fix:
+        return hit.rule.log_advice.fix
+    return fixes.describe(best, facts)
 
 
 def _installs(hit: Hit) -> bool:

@@ -49,7 +49,8 @@ def facts_of(example, folder):
         pytest.param(rule, example, id=f"{rule.id}-{number}")
         for rule in RULES
         for number, example in enumerate(rule.examples, 1)
-        if "log" not in example  # tests/explain runs those
+        if "log" not in example  # tests/logs runs those
+        and not rule.withdrawn
     ],
 )
 def test_example(rule, example, tmp_path, monkeypatch):
@@ -69,11 +70,16 @@ def test_rule_is_well_formed(rule):
     TypeAdapter(Rule).validate_python(asdict(rule))
     assert re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)+", rule.id)
     assert IDS.count(rule.id) == 1
-    assert rule.sources or rule.evidence != "rule" or rule.severity == "note"
+    assert rule.sources or rule.evidence != "rule" or rule.severity == "note" or rule.reported_by
     assert all(source.startswith("https://") for source in rule.sources)
     assert "{" not in rule.summary
     assert not list(problems(rule, IDS))
-    if rule.check:
+    if rule.withdrawn:
+        return
+    if rule.reported_by:
+        assert len(rule.fixes) == 1
+        assert not (rule.is_judged or rule.log)
+    elif rule.check:
         assert callable(check_named(rule.check))
     elif rule.only_in_logs:
         assert rule.log

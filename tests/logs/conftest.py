@@ -35,6 +35,7 @@ def explained():
     def explain(log, packages="", rules=None, **facts):
         pins = (pin.split("==") for pin in packages.split())
         known = Facts({name: Package(name, version) for name, version in pins}, **facts)
-        return explain_text(log, known, bundled_rules() if rules is None else rules).findings
+        own_notes = [rule for rule in bundled_rules() if rule.reported_by == "explain"]
+        return explain_text(log, known, bundled_rules() if rules is None else [*rules, *own_notes]).findings
 
     return explain

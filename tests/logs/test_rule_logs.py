@@ -5,7 +5,6 @@ import re
 import pytest
 
 from envcheck.catalog.rules import bundled_rules
-from envcheck.catalog.tables import table
 from envcheck.logs.cause import explain_text
 from envcheck.logs.kinds import READERS
 from tests.diagnose.test_rule_examples import facts_of
@@ -32,5 +31,4 @@ def test_example(rule, example, tmp_path, monkeypatch):
 
 
 def test_advice_and_readers_belong_to_rules_that_have_signatures():
-    assert {*table("log_advice"), *READERS} <= {rule.id for rule in RULES if rule.log}
-    assert all(set(advice) <= {"detail", "fix"} for advice in table("log_advice").values())
+    assert set(READERS) <= {rule.id for rule in RULES if rule.log}
