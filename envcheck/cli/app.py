@@ -1,17 +1,71 @@
 """The `envcheck` command, which holds the others."""
 
-import click
+import signal
+import sys
+from collections.abc import Iterable
+from importlib import import_module
+from types import FrameType
+from typing import Annotated
 
-from envcheck.cli import check, diff, doctor, explain, fit, lock, rules, snapshot, verify
+from typer import Exit, Option, Typer
+
+from envcheck.cli.completion import prepare_completion
+from envcheck.cli.options import Command
+from envcheck.cli.output import show, show_error
+from envcheck.errors import InputError
 from envcheck.release import VERSION
 
+# Each is a module of this package whose `command` is a function, or a Typer that holds subcommands.
+COMMANDS = ("check", "diff", "doctor", "explain", "fit", "lock", "rules", "snapshot", "verify")
 
-@click.group(
-    commands=[
-        module.command for module in (doctor, check, lock, verify, explain, fit, diff, snapshot, rules)
-    ],
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-)
-@click.version_option(VERSION, message="envcheck %(version)s")
-def app() -> None:
+
+def run() -> None:
+    prepare_completion()
+    # Start-up is most of doctor's time, so only the command that runs is loaded.
+    named = [word for word in sys.argv[1:2] if word in COMMANDS]
+    app = _app_with(named or COMMANDS)
+    signal.signal(signal.SIGINT, _unwind)
+    signal.signal(signal.SIGTERM, _unwind)
+    try:
+        app(prog_name="envcheck")
+    except (InputError, OSError) as error:
+        show_error(error)
+        sys.exit(2)
+
+
+def _app_with(names: Iterable[str]) -> Typer:
+    app = Typer(
+        callback=_envcheck,
+        no_args_is_help=True,
+        add_completion=False,
+        context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 100},
+        # Either of these would load rich.
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+    )
+    for name in names:
+        command = import_module(f"envcheck.cli.{name}").command
+        if isinstance(command, Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name, cls=Command)(command)
+    return app
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        show(f"envcheck {VERSION}")
+        raise Exit
+
+
+def _envcheck(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
     """Find what will break a GRPO run before it starts, lock a stack that works, and prove it."""
+
+
+def _unwind(number: int, _: FrameType | None) -> None:
+    """Remove temporary folders and end children on the way out, with a code that no finding gives."""
+    sys.exit(128 + number)

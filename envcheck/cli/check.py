@@ -1,25 +1,49 @@
 """`envcheck check`."""
 
-from typing import Any
+from typing import Annotated
 
-import click
+from typer import Option
 
 from envcheck.cli import options
 from envcheck.cli.output import finish
 from envcheck.commands.check import check
 
 
-@click.command("check")
-@click.argument("wanted", nargs=-1, type=options.PATH, metavar="FILE|SPEC...")
-@options.environment
-@options.target
-@click.option("--online", is_flag=True, help="Resolve in full with uv, against today's index.")
-@options.rulebook
-@options.report
-def command(wanted: tuple[str, ...], form: str, strict: bool, verbose: bool, **given: Any) -> None:
+def command(
+    *,
+    wanted: Annotated[list[str], options.arguments("FILE|SPEC...")],
+    python: options.Python = None,
+    dump: options.Dump = None,
+    gpu: options.Gpu = None,
+    driver: options.Driver = None,
+    python_version: options.PythonVersion = None,
+    glibc: options.Glibc = None,
+    arch: options.Arch = None,
+    online: Annotated[
+        bool, Option("--online", help="Resolve in full with uv, against today's index.")
+    ] = False,
+    rules: options.Rules,
+    ignore: options.Ignore,
+    form: options.Form = "text",
+    strict: options.Strict = False,
+    verbose: options.Verbose = False,
+) -> None:
     """What will break, before anything is installed.
 
     FILE is a requirements file, pyproject.toml, setup.py, environment.yml, uv.lock, pylock.toml,
     Dockerfile or install script. It is read, never run.
     """
-    finish(check(*wanted, **given), form, strict=strict, verbose=verbose)
+    report = check(
+        *wanted,
+        python=python,
+        dump=dump,
+        gpu=gpu,
+        driver=driver,
+        python_version=python_version,
+        glibc=glibc,
+        arch=arch,
+        online=online,
+        rules=rules,
+        ignore=ignore,
+    )
+    finish(report, form, strict=strict, verbose=verbose)

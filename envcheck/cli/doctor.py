@@ -1,28 +1,55 @@
 """`envcheck doctor`."""
 
-from typing import Any
+from typing import Annotated
 
-import click
+from typer import Option
 
 from envcheck.cli import options
 from envcheck.cli.output import finish
 from envcheck.commands.doctor import doctor
 
 
-@click.command("doctor")
-@click.argument("files", nargs=-1, type=options.PATH)
-@options.environment
-@click.option(
-    "--ray", metavar="ADDRESS", help="Every node of this running Ray cluster; auto is the local one."
-)
-@click.option("--timeout", type=float, metavar="SECONDS", help="For Ray's nodes to answer. Default: 60.")
-@options.target
-@click.option("--online", is_flag=True, help="Ask the Hub for an unknown model's config.")
-@options.rulebook
-@options.report
-def command(files: tuple[str, ...], form: str, strict: bool, verbose: bool, **given: Any) -> None:
+def command(
+    *,
+    files: options.Files,
+    python: options.Python = None,
+    dump: options.Dump = None,
+    ray: Annotated[
+        str | None,
+        Option(metavar="ADDRESS", help="Every node of this running Ray cluster; auto is the local one."),
+    ] = None,
+    timeout: Annotated[
+        float | None, Option(metavar="SECONDS", help="For Ray's nodes to answer. Default: 60.")
+    ] = None,
+    gpu: options.Gpu = None,
+    driver: options.Driver = None,
+    python_version: options.PythonVersion = None,
+    glibc: options.Glibc = None,
+    arch: options.Arch = None,
+    online: options.AskHub = False,
+    rules: options.Rules,
+    ignore: options.Ignore,
+    form: options.Form = "text",
+    strict: options.Strict = False,
+    verbose: options.Verbose = False,
+) -> None:
     """What will break here, and the fix.
 
     FILES are the run's launch scripts, Python files and configs. They are read, never run.
     """
-    finish(doctor(*files, **given), form, strict=strict, verbose=verbose)
+    report = doctor(
+        *files,
+        python=python,
+        dump=dump,
+        ray=ray,
+        timeout=timeout,
+        gpu=gpu,
+        driver=driver,
+        python_version=python_version,
+        glibc=glibc,
+        arch=arch,
+        online=online,
+        rules=rules,
+        ignore=ignore,
+    )
+    finish(report, form, strict=strict, verbose=verbose)

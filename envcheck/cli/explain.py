@@ -1,24 +1,44 @@
 """`envcheck explain`."""
 
-from typing import Any
-
-import click
+from typing import Annotated
 
 from envcheck.cli import options
 from envcheck.cli.output import finish
 from envcheck.commands.explain import explain
 
 
-@click.command("explain")
-@click.argument("log")
-@click.argument("files", nargs=-1)
-@options.environment
-@options.target
-@options.rulebook
-@options.report
-def command(log: str, files: tuple[str, ...], form: str, strict: bool, verbose: bool, **given: Any) -> None:
+def command(
+    *,
+    log: Annotated[str, options.argument("LOG")],
+    files: options.Files,
+    python: options.Python = None,
+    dump: options.Dump = None,
+    gpu: options.Gpu = None,
+    driver: options.Driver = None,
+    python_version: options.PythonVersion = None,
+    glibc: options.Glibc = None,
+    arch: options.Arch = None,
+    rules: options.Rules,
+    ignore: options.Ignore,
+    form: options.Form = "text",
+    strict: options.Strict = False,
+    verbose: options.Verbose = False,
+) -> None:
     """The cause behind an error log, and the fix.
 
     LOG is a run's output, of any size; - is stdin. FILES are its launch scripts and configs.
     """
-    finish(explain(log, *files, **given), form, strict=strict, verbose=verbose)
+    report = explain(
+        log,
+        *files,
+        python=python,
+        dump=dump,
+        gpu=gpu,
+        driver=driver,
+        python_version=python_version,
+        glibc=glibc,
+        arch=arch,
+        rules=rules,
+        ignore=ignore,
+    )
+    finish(report, form, strict=strict, verbose=verbose)

@@ -1,56 +1,87 @@
 """`envcheck fit`."""
 
-from typing import Any
+from typing import Annotated
 
-import click
+from typer import BadParameter, Option
 
 from envcheck.cli import options
 from envcheck.cli.output import finish
 from envcheck.commands.fit import fit
+from envcheck.commands.fit_flags import bare_frameworks
+from envcheck.shell.values import number
+
+_WORDS = {"true": True, "false": False, "null": None, "none": None}
 
 
-def _pairs(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> dict[str, object]:
-    if not given:
-        return {}
-    from envcheck.shell.values import number
-
-    words = {"true": True, "false": False, "null": None, "none": None}
-    pairs: dict[str, object] = {}
-    for text in given:
-        name, equals, value = text.partition("=")
-        if not (name and equals and value):
-            raise click.BadParameter(f"{text!r} is not NAME=VALUE")
-        figure = number(value)
-        pairs[name.lstrip("-+")] = words.get(value.lower(), value) if figure is None else figure
-    return pairs
-
-
-@click.command("fit")
-@click.argument("files", nargs=-1)
-@click.option("--model", metavar="NAME", help="A Hub name or a folder. With it, FILES may be left out.")
-@click.option(
-    "--framework",
-    type=click.Choice(["trl", "verl"]),
-    help="With no FILES. Default: the installed one, or trl.",
-)
-@click.option(
-    "--set",
-    "options",
-    metavar="NAME=VALUE",
-    multiple=True,
-    callback=_pairs,
-    help="One of the framework's own options, such as num_generations=8. May be repeated.",
-)
-@click.option("--typical-prompt", type=int, metavar="TOKENS", help="The mean length of your prompts.")
-@click.option("--typical-completion", type=int, metavar="TOKENS", help="The mean length of a completion.")
-@options.environment
-@options.target
-@click.option("--online", is_flag=True, help="Ask the Hub for an unknown model's config.")
-@options.rulebook
-@options.report
-def command(files: tuple[str, ...], form: str, strict: bool, verbose: bool, **given: Any) -> None:
+def command(
+    *,
+    files: options.Files,
+    model: Annotated[
+        str | None, Option(metavar="NAME", help="A Hub name or a folder. With it, FILES may be left out.")
+    ] = None,
+    framework: Annotated[
+        str | None,
+        options.choice(
+            "--framework", bare_frameworks(), "With no FILES. Default: the installed one, or trl."
+        ),
+    ] = None,
+    pairs: Annotated[
+        list[str],
+        options.repeated(
+            "--set",
+            "NAME=VALUE",
+            "One of the framework's own options, such as num_generations=8. May be repeated.",
+        ),
+    ],
+    typical_prompt: Annotated[
+        int | None, Option(metavar="TOKENS", help="The mean length of your prompts.")
+    ] = None,
+    typical_completion: Annotated[
+        int | None, Option(metavar="TOKENS", help="The mean length of a completion.")
+    ] = None,
+    python: options.Python = None,
+    dump: options.Dump = None,
+    gpu: options.Gpu = None,
+    driver: options.Driver = None,
+    python_version: options.PythonVersion = None,
+    glibc: options.Glibc = None,
+    arch: options.Arch = None,
+    online: options.AskHub = False,
+    rules: options.Rules,
+    ignore: options.Ignore,
+    form: options.Form = "text",
+    strict: options.Strict = False,
+    verbose: options.Verbose = False,
+) -> None:
     """Will this run fit in GPU memory, and what to change.
 
     FILES are the run's launch scripts, Python files and configs. They are read, never run.
     """
-    finish(fit(*files, **given), form, strict=strict, verbose=verbose)
+    report = fit(
+        *files,
+        model=model,
+        framework=framework,
+        typical_prompt=typical_prompt,
+        typical_completion=typical_completion,
+        python=python,
+        dump=dump,
+        gpu=gpu,
+        driver=driver,
+        python_version=python_version,
+        glibc=glibc,
+        arch=arch,
+        online=online,
+        rules=rules,
+        ignore=ignore,
+        options=dict(map(_name_and_value, pairs)),
+    )
+    finish(report, form, strict=strict, verbose=verbose)
+
+
+def _name_and_value(pair: str) -> tuple[str, object]:
+    name, _, text = pair.partition("=")
+    if not (name and text):
+        raise BadParameter(f"{pair!r} is not NAME=VALUE", param_hint="'--set'")
+    figure = number(text)
+    value = _WORDS.get(text.lower(), text) if figure is None else figure
+    return name.lstrip("-+"), value  # as copied from a command line: --flag, or Hydra's +key

@@ -1,37 +1,84 @@
 """`envcheck lock`."""
 
-from typing import Any
+from typing import Annotated
 
-import click
+from typer import Option
 
 from envcheck.cli import options
 from envcheck.cli.output import finish, progress
 from envcheck.commands.lock import lock
 
 
-@click.command("lock")
-@click.argument("wanted", nargs=-1, metavar="[PROFILE|FILE|SPEC]...")
-@click.option("--out", metavar="DIR", help="The folder to write. Optional with --repair.")
-@click.option("--with", "extras", metavar="SPECS", multiple=True, help="Such as deepspeed,flash-attn.")
-@options.environment
-@options.target
-@click.option("--torch-backend", metavar="TAG", help="A build from PyTorch's index, such as cu126 or cpu.")
-@click.option(
-    "--flash-attn",
-    type=click.Choice(["build", "none"]),
-    help="Compile it where it has no wheel, or do without it.",
-)
-@click.option("--as-of", metavar="DATE", help="Admit no release after this day, such as 2025-02-03.")
-@click.option("--latest", is_flag=True, help="Admit releases newer than the index, untested.")
-@click.option("--upgrade", is_flag=True, help="Do not keep the pins that the folder already has.")
-@click.option("--pylock", is_flag=True, help="Write pylock.toml too.")
-@click.option("--offline", is_flag=True, help="Take a verified lock that comes with envcheck.")
-@click.option("--repair", is_flag=True, help="Mend the environment instead; the arguments are launch files.")
-@options.rulebook
-@options.report
-def command(wanted: tuple[str, ...], form: str, strict: bool, verbose: bool, **given: Any) -> None:
+def command(
+    *,
+    wanted: Annotated[list[str], options.arguments("[PROFILE|FILE|SPEC]...")],
+    out: Annotated[
+        str | None, Option(metavar="DIR", help="The folder to write. Optional with --repair.")
+    ] = None,
+    extras: Annotated[list[str], options.repeated("--with", "SPECS", "Such as deepspeed,flash-attn.")],
+    python: options.Python = None,
+    dump: options.Dump = None,
+    gpu: options.Gpu = None,
+    driver: options.Driver = None,
+    python_version: options.PythonVersion = None,
+    glibc: options.Glibc = None,
+    arch: options.Arch = None,
+    torch_backend: Annotated[
+        str | None, Option(metavar="TAG", help="A build from PyTorch's index, such as cu126 or cpu.")
+    ] = None,
+    flash_attn: Annotated[
+        str | None,
+        options.choice(
+            "--flash-attn", ["build", "none"], "Compile it where it has no wheel, or do without it."
+        ),
+    ] = None,
+    as_of: Annotated[
+        str | None, Option(metavar="DATE", help="Admit no release after this day, such as 2025-02-03.")
+    ] = None,
+    latest: Annotated[
+        bool, Option("--latest", help="Admit releases newer than the index, untested.")
+    ] = False,
+    upgrade: Annotated[
+        bool, Option("--upgrade", help="Do not keep the pins that the folder already has.")
+    ] = False,
+    pylock: Annotated[bool, Option("--pylock", help="Write pylock.toml too.")] = False,
+    offline: Annotated[
+        bool, Option("--offline", help="Take a verified lock that comes with envcheck.")
+    ] = False,
+    repair: Annotated[
+        bool, Option("--repair", help="Mend the environment instead; the arguments are launch files.")
+    ] = False,
+    rules: options.Rules,
+    ignore: options.Ignore,
+    form: options.Form = "text",
+    strict: options.Strict = False,
+    verbose: options.Verbose = False,
+) -> None:
     """Write a pinned lockfile and Dockerfile for a stack that works.
 
     The profiles are trl, trl-vllm and verl-vllm. The default is trl-vllm, or trl with no GPU.
     """
-    finish(lock(*wanted, progress=progress, **given), form, strict=strict, verbose=verbose)
+    report = lock(
+        *wanted,
+        out=out,
+        extras=extras,
+        python=python,
+        dump=dump,
+        gpu=gpu,
+        driver=driver,
+        python_version=python_version,
+        glibc=glibc,
+        arch=arch,
+        torch_backend=torch_backend,
+        flash_attn=flash_attn,
+        as_of=as_of,
+        latest=latest,
+        upgrade=upgrade,
+        pylock=pylock,
+        offline=offline,
+        repair=repair,
+        rules=rules,
+        ignore=ignore,
+        progress=progress,
+    )
+    finish(report, form, strict=strict, verbose=verbose)

@@ -1,77 +1,92 @@
-"""The options that commands share. Each reaches its command as the API's keyword of that name."""
+"""The options that commands share, as types for their parameters.
 
-from collections.abc import Callable
-from typing import Any
+A parameter has the name of the API's keyword. Paths stay strings, since the commands check their own input.
+"""
 
-from click import Choice, Context, Parameter, Path, option
+from collections.abc import Sequence
+from typing import Annotated, Any
 
-from envcheck.catalog.rules import bundled_rules
+from typer import Argument, Option
+from typer._types import TyperChoice
+from typer.core import TyperArgument, TyperCommand
+
+from envcheck.cli.completion import rule_ids
 from envcheck.report import FORMS
 
-Command = Callable[..., Any]
 
-# Only so that shells complete file names: the commands check their own input.
-PATH = Path(readable=False)
+class Command(TyperCommand):
+    """A command whose usage line spells arguments as the manual does. Typer would write {LOG} for LOG."""
 
-
-def _together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
-    def apply(command: Command) -> Command:
-        for one in reversed(options):
-            command = one(command)
-        return command
-
-    return apply
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        arguments = [one for one in self.params if isinstance(one, TyperArgument)]
+        return ["[OPTIONS]", *(one.human_readable_name for one in arguments)]
 
 
-def rule_ids(_context: Context, _parameter: Parameter, start: str) -> list[str]:
-    return [rule.id for rule in bundled_rules() if rule.id.startswith(start)]
+def argument(metavar: str) -> Any:
+    """It gets no entry of its own in --help, since the command's description explains it."""
+    return Argument(metavar=metavar, hidden=True)
 
 
-python = option(
-    "--python",
-    type=PATH,
-    metavar="PATH",
-    help="The interpreter or environment. Default: the active venv or conda env, else python on PATH.",
-)
-environment = _together(
-    python,
-    option(
-        "--from",
-        "dump",
-        type=PATH,
-        metavar="DUMP",
-        help="A snapshot or listing instead of this machine; - is stdin.",
+def arguments(metavar: str) -> Any:
+    """Any number of them, or none."""
+    return Argument(metavar=metavar, hidden=True, default_factory=list)
+
+
+def repeated(flag: str, metavar: str, help: str) -> Any:
+    return Option(flag, metavar=metavar, help=help, default_factory=list, show_default=False)
+
+
+def choice(flag: str, among: Sequence[str], help: str = "", *, case_sensitive: bool = True) -> Any:
+    """A Literal would do for fixed choices, but these may come from data."""
+    choices = TyperChoice(among, case_sensitive=case_sensitive)
+    return Option(flag, click_type=choices, metavar=f"[{'|'.join(among)}]", help=help, show_default=False)
+
+
+Files = Annotated[list[str], arguments("[FILES]...")]
+AskHub = Annotated[bool, Option("--online", help="Ask the Hub for an unknown model's config.")]
+
+# The environment.
+Python = Annotated[
+    str | None,
+    Option(
+        metavar="PATH",
+        help="The interpreter or environment. Default: the active venv or conda env, else python on PATH.",
     ),
-)
-target = _together(
-    option("--gpu", metavar="GPUS", help="Such as 8xA100-80GB, or none."),
-    option("--driver", metavar="VERSION", help="NVIDIA's, such as 535.104.05."),
-    option("--python-version", metavar="VERSION", help="Such as 3.11."),
-    option("--glibc", metavar="VERSION", help="Such as 2.31."),
-    option("--arch", metavar="NAME", help="x86_64 or aarch64."),
-)
-own_rules = option(
-    "--rules", type=PATH, metavar="DIR", multiple=True, help="Add your own rules. May be repeated."
-)
-rulebook = _together(
-    own_rules,
-    option(
-        "--ignore",
+]
+Dump = Annotated[
+    str | None,
+    Option("--from", metavar="DUMP", help="A snapshot or listing instead of this machine; - is stdin."),
+]
+
+# The target.
+Gpu = Annotated[str | None, Option(metavar="GPUS", help="Such as 8xA100-80GB, or none.")]
+Driver = Annotated[str | None, Option(metavar="VERSION", help="NVIDIA's, such as 535.104.05.")]
+PythonVersion = Annotated[str | None, Option(metavar="VERSION", help="Such as 3.11.")]
+Glibc = Annotated[str | None, Option(metavar="VERSION", help="Such as 2.31.")]
+Arch = Annotated[str | None, Option(metavar="NAME", help="x86_64 or aarch64.")]
+
+# The rules.
+Rules = Annotated[list[str], repeated("--rules", "DIR", "Add your own rules. May be repeated.")]
+Ignore = Annotated[
+    list[str],
+    Option(
         metavar="ID",
-        multiple=True,
-        shell_complete=rule_ids,
         help="Skip this rule. May be repeated.",
+        default_factory=list,
+        show_default=False,
+        autocompletion=rule_ids,
     ),
-)
-form = option(
-    "--format",
-    "form",
-    type=Choice(FORMS, case_sensitive=False),
-    default="text",
-    help="json prints one object and nothing else; github prints workflow annotations.",
-)
-report = _together(
-    form,
-    option("--strict", is_flag=True, help="Exit 1 on warnings too."),
-    option("--verbose", "-v", is_flag=True, help="Show what could not be checked, and all sources."),
-)
+]
+
+# The report.
+Form = Annotated[
+    str,
+    choice(
+        "--format",
+        FORMS,
+        "json prints one object and nothing else; github prints workflow annotations.",
+        case_sensitive=False,
+    ),
+]
+Strict = Annotated[bool, Option("--strict", help="Exit 1 on warnings too.")]
+Verbose = Annotated[bool, Option("--verbose", "-v", help="Show what could not be checked, and all sources.")]

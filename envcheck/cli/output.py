@@ -9,6 +9,7 @@ from typing import NoReturn
 from envcheck.records.findings import Report
 from envcheck.report import TextStyle, render
 from envcheck.report.layout import printable
+from envcheck.secrets import redact
 
 
 def finish(report: Report, form: str, *, strict: bool = False, verbose: bool = False) -> NoReturn:
@@ -28,4 +29,8 @@ def show(text: str) -> None:
 
 
 def progress(line: str) -> None:
-    print(printable(line), file=sys.stderr, flush=True)
+    print(printable(redact(line)), file=sys.stderr, flush=True)
+
+
+def show_error(error: Exception) -> None:
+    print("envcheck:", "\n".join(map(printable, redact(str(error)).split("\n"))), file=sys.stderr)

@@ -1,36 +1,34 @@
 """`envcheck rules`."""
 
-import click
+from typing import Annotated
+
+from typer import Argument, Typer
 
 from envcheck.cli import options
+from envcheck.cli.completion import rule_ids
 from envcheck.cli.output import show
-from envcheck.commands.inputs import known_rules, rule_named
+from envcheck.commands.rulebook import known_rules, rule_named
+from envcheck.report.rules import rule_text, rules_json, rules_table
 
-_form = click.option("--format", "form", type=click.Choice(["text", "json"]), default="text")
+Form = Annotated[str, options.choice("--format", ["text", "json"])]
 
-
-@click.group("rules")
-def command() -> None:
-    """The breakages that envcheck knows."""
+command = Typer(help="The breakages that envcheck knows.", no_args_is_help=True)
 
 
-@command.command("list")
-@options.own_rules
-@_form
-def list_rules(rules: tuple[str, ...], form: str) -> None:
+@command.command("list", cls=options.Command)
+def list_rules(*, rules: options.Rules, form: Form = "text") -> None:
     """Every rule, a line each."""
-    from envcheck.report.rules import rules_json, rules_table
+    known = known_rules(rules)
+    show(rules_json(known) if form == "json" else rules_table(known))
 
-    show((rules_json if form == "json" else rules_table)(known_rules(rules)))
 
-
-@command.command("show")
-@click.argument("rule_id", metavar="ID", shell_complete=options.rule_ids)
-@options.own_rules
-@_form
-def show_rule(rule_id: str, rules: tuple[str, ...], form: str) -> None:
+@command.command("show", cls=options.Command)
+def show_rule(
+    *,
+    rule_id: Annotated[str, Argument(metavar="ID", hidden=True, autocompletion=rule_ids)],
+    rules: options.Rules,
+    form: Form = "text",
+) -> None:
     """One rule: its condition, fix and sources."""
-    from envcheck.report.rules import rule_text, rules_json
-
     rule = rule_named(rule_id, known_rules(rules))
     show(rules_json([rule]) if form == "json" else rule_text(rule))

@@ -6,7 +6,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from envcheck.commands.inputs import StrPath, chosen_rules, collect_machine, with_target
+from envcheck.commands.arguments import StrPath
+from envcheck.commands.facts import collect_machine
+from envcheck.commands.rulebook import chosen_rules
+from envcheck.commands.target import StatedTarget, with_target
 from envcheck.errors import InputError
 from envcheck.records.facts import Facts, Machine
 from envcheck.records.findings import Finding, Report, Unchecked, combined
@@ -28,10 +31,20 @@ def check(
     rules: Iterable[StrPath] = (),
     online: bool = False,
 ) -> Report:
-    """What will break once these files or specs are installed. Each file is judged alone, with the specs."""
+    """Find what will break once these requirements are installed, without installing them.
+
+    The environment, target and rule keywords are described in ``help(envcheck)``.
+
+    :param wanted: Requirement specs such as ``"trl==0.14.0"``, and files that list or install requirements.
+        Each file is judged on its own, together with the specs.
+    :param online: Resolve in full with uv against today's index, instead of predicting offline.
+    :returns: The findings, and the checks that lacked a fact.
+    :raises ValueError: If nothing is named, an argument is invalid or a file cannot be read.
+    """
     from envcheck.diagnose import diagnose
     from envcheck.requirements.predict.install import predict
 
+    stated = StatedTarget(gpu, driver, python_version, glibc, arch)
     chosen = chosen_rules(ignore, rules)
     read = _read([os.fspath(word) for word in wanted])
     here = collect_machine(python, dump)
@@ -42,10 +55,7 @@ def check(
         resolver = try_step
     reports = [_nothing_in(file) for file, plans in read.items() if not plans]
     for plan in (plan for plans in read.values() for plan in plans):
-        found = _where(plan, here, elsewhere=gpu is not None)
-        target = with_target(
-            found, gpu=gpu, driver=driver, python_version=python_version, glibc=glibc, arch=arch
-        )
+        target = with_target(_install_machine(plan, here, stated), stated)
         reports.append(diagnose(predict(plan, target, resolver), chosen))
     report = combined(reports)
     return replace(report, unchecked=tuple(dict.fromkeys(map(_before_install, report.unchecked))))
@@ -77,41 +87,37 @@ def _with_specs(plan: InstallPlan, specs: tuple[RequirementLine, ...]) -> Instal
 
 
 def _distinct(plans: Iterable[InstallPlan]) -> list[InstallPlan]:
-    """An extra that adds nothing of the stack, and no mistake, leaves the verdict as it is."""
+    """Drop each plan that differs from an earlier one only in packages that no rule concerns."""
     from envcheck.catalog import index
 
     kept: dict[object, InstallPlan] = {}
     for plan in plans:
         requirements = [one for step in plan.steps for one in step.requirements]
         if requirements or plan.image or plan.unread:
-            telling = (one for one in requirements if one.problem or one.name in index.packages())
-            kept.setdefault((plan.image, plan.unread, *telling), plan)
+            relevant = (one for one in requirements if one.problem or one.name in index.packages())
+            kept.setdefault((plan.image, plan.unread, *relevant), plan)
     return list(kept.values())
 
 
 def _nothing_in(file: str) -> Report:
-    """No error, since a hook passes every pyproject.toml, even one that only configures tools."""
-    title, fix = "This file names nothing to install", "Name the file that lists the requirements."
-    return Report(
-        (
-            Finding(
-                "nothing-to-install",
-                "note",
-                title,
-                "So nothing was checked.",
-                fix,
-                "proof",
-                (),
-                Location(file),
-            ),
-        )
+    """Only a note, since pre-commit passes every pyproject.toml, even one that only configures tools."""
+    note = Finding(
+        id="nothing-to-install",
+        severity="note",
+        title="This file names nothing to install",
+        detail="So nothing was checked.",
+        fix="Name the file that lists the requirements.",
+        evidence="proof",
+        location=Location(file),
+        sources=(),
     )
+    return Report((note,))
 
 
-def _where(plan: InstallPlan, here: Facts, *, elsewhere: bool) -> Facts:
-    """The machine that the plan installs on. A file's own word on Python outranks the one at hand."""
+def _install_machine(plan: InstallPlan, here: Facts, stated: StatedTarget) -> Facts:
+    """The machine that the plan installs on. The Python that a file asks for replaces the local one."""
     machine, python = here.machine, here.python
-    if machine.system not in (None, "Linux") and (elsewhere or plan.image):
+    if machine.system not in (None, "Linux") and (stated.gpu is not None or plan.image):
         machine = Machine(system="Linux")
     if image := plan.image:
         nvcc = image.cuda if image.nvcc else None
@@ -126,6 +132,7 @@ def _where(plan: InstallPlan, here: Facts, *, elsewhere: bool) -> Facts:
 
 
 def _before_install(item: Unchecked) -> Unchecked:
+    """Advice such as `pip show vllm` is of no use while nothing is installed."""
     if re.match(r"(pip|python) ", item.how):
         return replace(item, how="pass --online, or run envcheck doctor after the install")
     return item

@@ -4,7 +4,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from envcheck.commands.inputs import StrPath, chosen_rules, collect, with_target
+from envcheck.commands.arguments import StrPath
+from envcheck.commands.facts import collect
+from envcheck.commands.rulebook import chosen_rules
+from envcheck.commands.target import StatedTarget, with_target
 from envcheck.errors import InputError
 from envcheck.records.facts import Facts
 from envcheck.records.findings import Report
@@ -13,7 +16,15 @@ from envcheck.records.findings import Report
 def diff(
     first: StrPath, second: StrPath, *, ignore: Iterable[str] = (), rules: Iterable[StrPath] = ()
 ) -> Report:
-    """What changed between two snapshots, listings or lock folders, and the findings that are new."""
+    """Find what changed between two environments, and the findings that only the second has.
+
+    The rule keywords are described in ``help(envcheck)``.
+
+    :param first: The one that worked: a snapshot, a listing or a lock folder. ``"-"`` is standard input.
+    :param second: The one to compare with it, in any of the same forms.
+    :returns: A report whose ``changes`` list the suspects first.
+    :raises ValueError: If a side cannot be read, both are standard input, or a rule is unknown.
+    """
     from envcheck.diagnose.regression import regression
 
     chosen = chosen_rules(ignore, rules)
@@ -33,5 +44,12 @@ def _side(name: StrPath) -> Facts:
         raise InputError(f"{folder} is not a lock folder: it has no {record.NAME}")
     target = record.read_record(folder).target
     facts = replace(collect(None, folder / files.REQUIREMENTS), whole=True, unlisted=frozenset())
-    gpu = "none" if target.gpus == "no GPU" else None if "+" in target.gpus else target.gpus
-    return with_target(facts, gpu=gpu, driver=target.driver, python_version=target.python, arch=target.arch)
+    gpu = _gpu_flag(target.gpus)
+    return with_target(facts, StatedTarget(gpu, target.driver, target.python, arch=target.arch))
+
+
+def _gpu_flag(recorded: str) -> str | None:
+    """A lock's GPUs as --gpu takes them. It cannot name a mix of models, which a lock joins with +."""
+    if recorded == "no GPU":
+        return "none"
+    return None if "+" in recorded else recorded

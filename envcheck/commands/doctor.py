@@ -1,10 +1,12 @@
 """`envcheck doctor` and `envcheck snapshot`."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
 
-from envcheck.commands.inputs import StrPath, chosen_rules, collect, with_target
+from envcheck.commands.arguments import StrPath
+from envcheck.commands.facts import collect, with_run
+from envcheck.commands.rulebook import chosen_rules
+from envcheck.commands.target import StatedTarget, with_target
 from envcheck.records.facts import Facts
 from envcheck.records.findings import Report
 
@@ -24,16 +26,25 @@ def doctor(
     rules: Iterable[StrPath] = (),
     online: bool = False,
 ) -> Report:
-    """What will break in this environment, for the run that `files` describe, and the fix."""
+    """Find what will break in an environment, and the fix.
+
+    The environment, target and rule keywords are described in ``help(envcheck)``.
+
+    :param files: The run's launch scripts, Python files and configs. They are read, never run.
+    :param ray: The address of a running Ray cluster, or ``"auto"``, to inspect each of its nodes.
+        A folder of snapshots as ``dump`` is judged as a cluster too.
+    :param timeout: Seconds for Ray's nodes to answer; 60 by default.
+    :param online: Ask the Hub for the config of a model that envcheck does not know.
+    :returns: The findings, and the checks that lacked a fact.
+    :raises ValueError: If an argument is invalid, or a file, the environment or the cluster cannot be read.
+    """
     from envcheck.diagnose import diagnose
 
+    stated = StatedTarget(gpu, driver, python_version, glibc, arch)
     chosen = chosen_rules(ignore, rules)
 
     def complete(found: Facts) -> Facts:
-        facts = with_target(
-            found, gpu=gpu, driver=driver, python_version=python_version, glibc=glibc, arch=arch
-        )
-        return with_run(facts, [Path(file) for file in files], online)
+        return with_run(with_target(found, stated), files, online)
 
     if ray is not None or (dump is not None and Path(dump).is_dir()):
         from envcheck.commands.nodes import collect_nodes
@@ -43,18 +54,14 @@ def doctor(
     return diagnose(complete(collect(python, dump)), chosen)
 
 
-def with_run(facts: Facts, files: list[Path], online: bool = False) -> Facts:
-    if not files:
-        return facts
-    from envcheck.launch import read_run
-    from envcheck.probe.model import find_model
-
-    facts = replace(facts, run=read_run(files, facts))
-    return replace(facts, model=find_model(facts, online=online))
-
-
 def snapshot(*, python: StrPath | None = None, dump: StrPath | None = None) -> str:
-    """The facts as JSON, with no secrets, user or host names. `doctor` reads it back as a dump."""
+    """Record an environment's facts, with no secrets, user names or host names.
+
+    The environment keywords are described in ``help(envcheck)``.
+
+    :returns: JSON text, which the other functions read back from a file as ``dump``.
+    :raises ValueError: If the environment cannot be read, or both keywords are given.
+    """
     from envcheck.dumps.snapshot import write_snapshot
 
     return write_snapshot(collect(python, dump))

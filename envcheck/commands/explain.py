@@ -4,10 +4,11 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
-from envcheck.commands.doctor import with_run
-from envcheck.commands.inputs import StrPath, chosen_rules, collect, with_target
+from envcheck.commands.arguments import StrPath
+from envcheck.commands.facts import collect, with_run
+from envcheck.commands.rulebook import chosen_rules
+from envcheck.commands.target import StatedTarget, with_target
 from envcheck.errors import InputError
 from envcheck.records.facts import Facts
 from envcheck.records.findings import Report, Unchecked
@@ -28,7 +29,16 @@ def explain(
     ignore: Iterable[str] = (),
     rules: Iterable[StrPath] = (),
 ) -> Report:
-    """The cause of the first real failure in `log`, and the fix. `files` are the run's launch files."""
+    """Find the cause of the first real failure in a log, and the fix.
+
+    The environment, target and rule keywords are described in ``help(envcheck)``.
+    With neither ``python`` nor ``dump``, the local environment counts only if it can have written the log.
+
+    :param log: A file with the run's output, of any size. ``"-"`` is standard input.
+    :param files: The run's launch scripts and configs. They are read, never run.
+    :returns: A report whose findings are the causes.
+    :raises ValueError: If an argument is invalid, or a file or the named environment cannot be read.
+    """
     from envcheck.logs.cause import explain_log
     from envcheck.logs.evidence import wrote
     from envcheck.logs.failures import read_log
@@ -38,16 +48,17 @@ def explain(
     name = os.fspath(log)
     if name == dump == "-":
         raise InputError("standard input can hold the log or the --from listing, not both")
+    stated = StatedTarget(gpu, driver, python_version, glibc, arch)
     chosen = chosen_rules(ignore, rules)
     found = None if python is None and dump is None else collect(python, dump)
     read = read_log(read_lines(read_passages(name)))
     if found is None:
         # Logs travel, so the environment at hand counts only if it can be the one that crashed.
         with suppress(InputError):
-            found = at_hand if wrote(at_hand := collect(None, None), read) else None
-    facts = with_target(
-        found or Facts(), gpu=gpu, driver=driver, python_version=python_version, glibc=glibc, arch=arch
-    )
-    facts = with_run(facts, [Path(file) for file in files])
+            at_hand = collect(None, None)
+            if wrote(at_hand, read):
+                found = at_hand
+    facts = with_target(found or Facts(), stated)
+    facts = with_run(facts, files)
     report = explain_log(read, facts, chosen, None if name == "-" else name)
     return report if found else replace(report, unchecked=(*report.unchecked, _ELSEWHERE))

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from pathlib import Path
 
-from envcheck.commands.doctor import with_run
-from envcheck.commands.inputs import StrPath, chosen_rules, collect, with_target
+from envcheck.commands.arguments import StrPath
+from envcheck.commands.facts import collect, with_run
+from envcheck.commands.rulebook import chosen_rules
+from envcheck.commands.target import StatedTarget, with_target
 from envcheck.errors import InputError
 from envcheck.records.findings import Report
 
@@ -28,11 +29,22 @@ def fit(
     rules: Iterable[StrPath] = (),
     online: bool = False,
 ) -> Report:
-    """Whether the run fits in GPU memory, phase by phase, and what to change if it does not.
+    """Estimate whether a run fits in GPU memory, phase by phase, and what to change if it does not.
 
-    `model` and `options`, by the framework's own names, replace what `files` say, or stand in for them.
+    The environment, target and rule keywords are described in ``help(envcheck)``.
+
+    :param files: The run's launch scripts, Python files and configs. They are read, never run.
+    :param model: A Hub name or a folder. It replaces the model in ``files``, which may then be left out.
+    :param framework: The trainer to assume when there are no ``files``; by default the installed one, or TRL.
+    :param options: Values by the framework's own option names, such as ``{"num_generations": 8}``.
+        They replace those in ``files``.
+    :param typical_prompt: The mean length of a prompt, in tokens.
+    :param typical_completion: The mean length of a completion, in tokens.
+    :param online: Ask the Hub for the config of a model that envcheck does not know.
+    :returns: A report whose ``memory`` holds the verdict and each phase.
+    :raises ValueError: If neither files nor a model is named, an argument is invalid or a file is unreadable.
     """
-    from envcheck.commands.fit_flags import described
+    from envcheck.commands.fit_flags import with_flags
     from envcheck.diagnose import diagnose
     from envcheck.memory.estimate import advised, estimate_memory
     from envcheck.probe.model import find_model
@@ -42,10 +54,10 @@ def fit(
     if files and framework:
         raise InputError("the files tell the framework; pass --framework only with --model alone")
     chosen = [rule for rule in chosen_rules(ignore, rules) if (rule.check or "").startswith("memory.")]
-    found = collect(python, dump)
-    facts = with_target(found, gpu=gpu, driver=driver, python_version=python_version, glibc=glibc, arch=arch)
-    facts = with_run(facts, [Path(file) for file in files], online and model is None)
-    facts = described(facts, model, framework, options or {}, typical_prompt, typical_completion)
+    stated = StatedTarget(gpu, driver, python_version, glibc, arch)
+    facts = with_target(collect(python, dump), stated)
+    facts = with_run(facts, files, online and model is None)
+    facts = with_flags(facts, model, framework, options or {}, typical_prompt, typical_completion)
     if model is not None or options:
         facts = replace(facts, model=find_model(facts, online=online))
     estimate = estimate_memory(facts)

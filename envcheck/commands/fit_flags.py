@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from difflib import get_close_matches
 
+from envcheck.catalog.frameworks import frameworks
 from envcheck.catalog.options import schema
 from envcheck.catalog.spelling import style
 from envcheck.catalog.vocabulary import possible_releases
-from envcheck.commands.inputs import StrPath
+from envcheck.commands.arguments import StrPath
 from envcheck.errors import InputError
 from envcheck.launch.files import Files
 from envcheck.launch.frameworks.registry import derive
@@ -26,7 +27,12 @@ _A_COUNT = re.compile(
 )
 
 
-def described(
+def bare_frameworks() -> list[str]:
+    """Those that `fit` can estimate with no launch files, since they have a memory model of their own."""
+    return sorted(each.name for each in frameworks() if each.memory_model == each.name)
+
+
+def with_flags(
     facts: Facts,
     model: StrPath | None,
     framework: str | None,
@@ -52,27 +58,38 @@ def described(
 
 def _bare(facts: Facts, framework: str | None) -> tuple[Facts, Run]:
     """The framework's own GRPO script on every GPU: the installed release's, or else the newest."""
-    framework = framework or ("verl" if facts.has("verl") and not facts.has("trl") else "trl")
-    if framework not in ("trl", "verl"):
-        raise InputError(f"--framework takes trl or verl, not {framework!r}")
-    missing = {
-        name: Package(name, possible_releases(name, None)[-1])
-        for name in ((framework, "transformers") if framework == "trl" else (framework,))
-        if not facts.version(name)
-    }
-    facts, gpus = replace(facts, packages={**facts.packages, **missing}), facts.machine.gpu_count or 1
-    if framework == "trl":
-        processes = {"processes": Setting("processes", gpus, _FLAGS)}
-        return facts, Run("trl", "GRPOConfig", _FLAGS, processes, options_whole=True, own_options=frozenset())
+    known = bare_frameworks()
+    framework = framework or next(filter(facts.has, known), "trl")
+    if framework not in known:
+        raise InputError(f"--framework takes {' or '.join(known)}, not {framework!r}")
+    return _DEFAULT_RUNS[framework](facts, facts.machine.gpu_count or 1)
+
+
+def _default_trl_run(facts: Facts, gpus: int) -> tuple[Facts, Run]:
+    settings = {"processes": Setting("processes", gpus, _FLAGS)}
+    run = Run("trl", "GRPOConfig", _FLAGS, settings, options_whole=True, own_options=frozenset())
+    return _assuming_newest(facts, "trl", "transformers"), run
+
+
+def _default_verl_run(facts: Facts, gpus: int) -> tuple[Facts, Run]:
     given = {
         "algorithm.adv_estimator": "grpo",
         "trainer.n_gpus_per_node": gpus,
         "actor_rollout_ref.rollout.name": "vllm",
     }
     options = {name: Setting(name, value, _FLAGS, via="override") for name, value in given.items()}
-    return facts, Run(
-        "verl", "ppo_trainer", _FLAGS, options=options, options_whole=True, own_options=frozenset()
-    )
+    run = Run("verl", "ppo_trainer", _FLAGS, options=options, options_whole=True, own_options=frozenset())
+    return _assuming_newest(facts, "verl"), run
+
+
+_DEFAULT_RUNS = {"trl": _default_trl_run, "verl": _default_verl_run}
+
+
+def _assuming_newest(facts: Facts, *names: str) -> Facts:
+    """Take the newest release of each package whose version is not known."""
+    unknown = [name for name in names if not facts.version(name)]
+    assumed = {name: Package(name, possible_releases(name, None)[-1]) for name in unknown}
+    return replace(facts, packages={**facts.packages, **assumed})
 
 
 def _with_options(facts: Facts, run: Run, options: Mapping[str, object]) -> Run:
@@ -94,9 +111,10 @@ def _with_options(facts: Facts, run: Run, options: Mapping[str, object]) -> Run:
     via: Via = style(run) or "flag"
     given = {name: Setting(name, value, _FLAGS, via=via) for name, value in options.items()}
     run = replace(run, options={**run.options, **given})
-    if "deepspeed" in given or not run.settings.keys() - {"processes"}:
+    is_bare = run.settings.keys() <= {"processes"}
+    if "deepspeed" in given or is_bare:
         run = with_sharding(run, None, Files([], live=facts.site is not None), launched=True)
-    # What a script says in its own code gives way too.
+    # A setting that follows from a flag is derived afresh, even if the script's own code set it.
     changed = {
         name
         for name, each in derive(replace(facts, run=run), run).items()

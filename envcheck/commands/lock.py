@@ -7,7 +7,10 @@ from datetime import date, datetime, timedelta, timezone
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from envcheck.commands.inputs import StrPath, chosen_rules, collect, silent, with_target
+from envcheck.commands.arguments import StrPath, listed, silent
+from envcheck.commands.facts import collect, with_run
+from envcheck.commands.rulebook import chosen_rules
+from envcheck.commands.target import StatedTarget, with_target
 from envcheck.errors import InputError
 from envcheck.records.facts import Facts
 from envcheck.records.findings import Report
@@ -39,79 +42,98 @@ def lock(
     rules: Iterable[StrPath] = (),
     progress: Callable[[str], None] = silent,
 ) -> Report:
-    """Resolve profiles, requirement files and specs under the rules, and write a lock folder to `out`.
+    """Resolve a stack that breaks no rule, and write its lockfile and Dockerfile.
 
-    With `repair`, `wanted` are launch files, and the report holds the changes that mend the environment.
+    The environment, target and rule keywords are described in ``help(envcheck)``.
+
+    :param wanted: Profiles, requirement files and specs; by default ``trl-vllm``, or ``trl`` with no GPU.
+        With ``repair``, the run's launch files.
+    :param out: The folder to write. Optional with ``repair``.
+    :param extras: More specs, such as ``["deepspeed", "flash-attn"]``.
+    :param torch_backend: A build from PyTorch's index, such as ``"cu126"`` or ``"cpu"``.
+    :param flash_attn: Where it has no wheel, ``"build"`` compiles it and ``"none"`` does without it.
+    :param as_of: Admit no release after this day; by default the day of envcheck's index.
+    :param latest: Admit releases newer than that index, which are untested.
+    :param upgrade: Do not keep the pins that ``out`` already has.
+    :param pylock: Write pylock.toml too.
+    :param offline: Take a verified lock that comes with envcheck, instead of resolving.
+    :param repair: Find the changes that mend the environment, instead of a new stack.
+    :param progress: Called with each line of progress.
+    :returns: A report whose ``lock`` describes the stack. If none works, ``lock`` is None and it says why.
+    :raises ValueError: If an argument is invalid, two do not go together, or a file cannot be read.
     """
     from envcheck.locking.make import make_lock
     from envcheck.locking.options import LockOptions
     from envcheck.locking.request import Request, read_request
     from envcheck.locking.target import python_for, target_of
 
-    extras = [extras] if isinstance(extras, str) else list(extras)
-    choices = {
+    extras = listed(extras)
+    resolver_flags = {
         "--torch-backend": torch_backend,
         "--flash-attn build": flash_attn == "build",
         "--as-of": as_of,
     }
-    _apart("--latest", latest, {"--as-of": as_of})
-    _apart("--offline", offline, choices | {"--latest": latest, "--upgrade": upgrade, "--pylock": pylock})
-    _apart("--repair", repair, choices | {"--latest": latest, "--with": extras})
-    _apart("--repair --offline", repair and offline, {"--out": out})
-    if not (os.fspath(out) if out is not None else repair and not pylock):
+    _refuse_together("--latest", latest, {"--as-of": as_of})
+    _refuse_together(
+        "--offline", offline, resolver_flags | {"--latest": latest, "--upgrade": upgrade, "--pylock": pylock}
+    )
+    _refuse_together("--repair", repair, resolver_flags | {"--latest": latest, "--with": extras})
+    _refuse_together("--repair --offline", repair and offline, {"--out": out})
+    writes_folder = out is not None or pylock or not repair
+    if writes_folder and not os.fspath(out or ""):
         raise InputError("name the folder to write with --out")
-    chosen, day = chosen_rules(ignore, rules), None if latest else _day(as_of)
-    found = collect(python, dump)
-    facts = with_target(found, gpu=gpu, driver=driver, python_version=python_version, glibc=glibc, arch=arch)
+    chosen = chosen_rules(ignore, rules)
+    day = None if latest else _day(as_of)
+    stated = StatedTarget(gpu, driver, python_version, glibc, arch)
+    facts = with_target(collect(python, dump), stated)
     if out and gpu is None and not facts.machine.gpus and facts.machine.vendor in (None, "none", "nvidia"):
         raise InputError(
             "no GPU was found; name the one that you will train on (--gpu 8xH100), or pass --gpu none"
         )
     if repair:
-        from envcheck.commands.doctor import with_run
-
         # Without a lock to write, the target only serves to resolve the command, on any vendor's machine.
         target = target_of(facts if out else replace(facts, machine=replace(facts.machine, vendor=None)))
-        order = LockOptions(Request(()), target, chosen, day, progress)
-        return _repair(with_run(facts, [Path(file) for file in wanted]), order, out, offline, pylock)
+        options = LockOptions(Request(()), target, chosen, day, progress)
+        return _repair(with_run(facts, wanted), options, out, offline, pylock)
 
     words = [os.fspath(word) for word in wanted] or ["trl-vllm" if facts.machine.gpus else "trl"]
     request = read_request(words, extras, torch_backend=torch_backend, flash_attn=flash_attn)
     # The shipped locks bring their own Python, unless an environment was named.
     at_hand = None if offline and not (python or dump) else facts.python
     target = target_of(replace(facts, python=python_for(request, python_version, at_hand)))
-    order = LockOptions(request, target, chosen, day, progress)
+    options = LockOptions(request, target, chosen, day, progress)
     if offline:
         from envcheck.locking.shipped import shipped_lock
 
-        return shipped_lock(order, Path(out or ""))
-    return make_lock(order, Path(out or ""), upgrade=upgrade, pylock=pylock)
+        return shipped_lock(options, Path(out or ""))
+    return make_lock(options, Path(out or ""), upgrade=upgrade, pylock=pylock)
 
 
-def _repair(facts: Facts, order: "LockOptions", out: StrPath | None, offline: bool, pylock: bool) -> Report:
+def _repair(facts: Facts, options: "LockOptions", out: StrPath | None, offline: bool, pylock: bool) -> Report:
     from envcheck.locking.make import make_lock
     from envcheck.locking.repair_report import repair, request_for
 
-    report, repaired = repair(facts, order, offline=offline)
+    report, repaired = repair(facts, options, offline=offline)
     if out is None or report.fails() or report.lock is None:
         return report
     request, kept = request_for(repaired)
     if not request.requirements:
         raise InputError("the environment has no training package to lock")
-    made = make_lock(replace(order, request=request, kept=kept), Path(out), upgrade=True, pylock=pylock)
+    made = make_lock(replace(options, request=request, kept=kept), Path(out), upgrade=True, pylock=pylock)
     mended = report.lock
     both = made.lock and replace(made.lock, reasons=mended.reasons, repair=mended.repair)
     own = tuple(one for one in report.findings if one.id not in {other.id for other in made.findings})
     return replace(made, findings=made.findings + own, lock=both or mended)
 
 
-def _apart(flag: str, given: bool, others: dict[str, object]) -> None:
-    if clash := next((other for other in others if given and others[other]), None):
-        raise InputError(f"{flag} does not go with {clash}")
+def _refuse_together(flag: str, given: bool, others: dict[str, object]) -> None:
+    for other, value in others.items():
+        if given and value:
+            raise InputError(f"{flag} does not go with {other}")
 
 
 def _day(as_of: str | date | None) -> date:
-    """By default the index's, since a newer release matches no rule and so only looks clean."""
+    """The last day of releases to admit. By default the index's, since no rule knows a later release."""
     from envcheck.catalog.index import index_date
 
     if as_of is None:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from envcheck.commands.inputs import StrPath
+from envcheck.commands.arguments import StrPath
 from envcheck.dumps.folder import read_folder
 from envcheck.dumps.snapshot import Shared, find_snapshot
 from envcheck.errors import InputError

@@ -8,8 +8,8 @@ import pytest
 from pydantic import TypeAdapter
 
 from envcheck.catalog.rules import Rule, bundled_rules
-from envcheck.commands.doctor import with_run
-from envcheck.commands.inputs import with_target
+from envcheck.commands.facts import with_run
+from envcheck.commands.target import StatedTarget, with_target
 from envcheck.diagnose import diagnose
 from envcheck.diagnose.judge import check_named
 from envcheck.diagnose.own_rules import problems
@@ -30,7 +30,7 @@ def facts_of(example, folder):
         pairs = [pin.split("==") for pin in example.get("packages", "").split()]
         packages = {canonical(name): Package(canonical(name), version) for name, version in pairs}
         facts = Facts(packages, whole=example.get("whole", False))
-    facts = with_target(facts, **{flag: example.get(key) for key, flag in FLAGS.items()})
+    facts = with_target(facts, StatedTarget(**{flag: example.get(key) for key, flag in FLAGS.items()}))
     facts = replace(
         facts,
         machine=replace(facts.machine, **example.get("machine", {})),

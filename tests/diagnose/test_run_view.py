@@ -1,5 +1,5 @@
 from envcheck.catalog.rules import Remedy, Rule, bundled_rules
-from envcheck.commands.doctor import with_run
+from envcheck.commands.facts import with_run
 from envcheck.diagnose import diagnose
 from envcheck.records.facts import Facts, Package
 

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from envcheck.catalog.rules import bundled_rules
-from envcheck.commands.doctor import with_run
+from envcheck.commands.facts import with_run
 from envcheck.diagnose import diagnose
 from envcheck.errors import InputError
 from envcheck.records.facts import Facts, Package

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from envcheck.commands.doctor import with_run
-from envcheck.commands.inputs import collect, with_target
+from envcheck.commands.facts import collect, with_run
+from envcheck.commands.target import StatedTarget, with_target
 from envcheck.memory import advice
 from envcheck.records.facts import Facts, Package
 
@@ -73,7 +73,7 @@ def test_the_machines_that_are_named_fit(verl):
 
 def test_advice_for_a_log_takes_the_overflow_as_a_fact(trl):
     assert trl("--dtype bfloat16 --max_completion_length 1024").memory.verdict == "fits"
-    facts = with_run(with_target(collect(None, "env.txt"), gpu="H100"), [Path("train.sh")])
+    facts = with_run(with_target(collect(None, "env.txt"), StatedTarget(gpu="H100")), [Path("train.sh")])
     assert advice(facts, "update").startswith("Set --per_device_train_batch_size ")
     assert "gradient_checkpointing" in advice(replace(facts, model=None), "update")
 

@@ -1,0 +1,80 @@
+"""The machine that the user will train on, where it differs from the one that was inspected."""
+
+import re
+from dataclasses import dataclass, replace
+
+from envcheck.catalog.hardware import needs_arm_host, parse_gpus
+from envcheck.errors import InputError
+from envcheck.records.facts import Facts, Machine
+
+_ARCHES = {"x86_64": "x86_64", "amd64": "x86_64", "x64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}
+
+
+@dataclass(frozen=True)
+class StatedTarget:
+    """The target flags, as typed. None leaves that fact as it was found."""
+
+    gpu: str | None = None
+    driver: str | None = None
+    python_version: str | None = None
+    glibc: str | None = None
+    arch: str | None = None
+
+
+def with_target(facts: Facts, stated: StatedTarget) -> Facts:
+    """Put the stated facts in place of those found, and drop what was observed of a replaced driver."""
+    machine, python = facts.machine, facts.python
+    if stated.gpu is not None:
+        machine = _with_gpus(machine, stated.gpu)
+    if stated.driver is not None:
+        machine = _with_driver(machine, stated.driver, gpus_stated=stated.gpu is not None)
+    if stated.glibc is not None:
+        machine = replace(machine, glibc=_version("--glibc", stated.glibc, r"2\.\d{1,2}", "2.31"))
+    if stated.arch is not None:
+        if stated.arch.lower() not in _ARCHES:
+            raise InputError(f"--arch takes x86_64 or aarch64, not {stated.arch!r}")
+        machine = replace(machine, arch=_ARCHES[stated.arch.lower()])
+    if stated.python_version is not None:
+        version = _version("--python-version", stated.python_version, r"3\.\d{1,2}(\.\d{1,2})?", "3.11")
+        # If 3.11 is stated and 3.11.9 was found, the one found says more.
+        if not (python and python.startswith(f"{version}.")):
+            python = version
+    return replace(facts, machine=machine, python=python)
+
+
+def _with_driver(machine: Machine, driver: str, *, gpus_stated: bool) -> Machine:
+    driver = _version("--driver", driver, r"\d{3}(\.\d+){0,2}", "535.104.05")
+    if driver != machine.driver and (machine.driver or machine.driver_state):
+        machine = _without_driver(machine)
+    if not gpus_stated:
+        # Whoever names a driver has an NVIDIA GPU. If none was found here, its model is unknown.
+        vendor = "nvidia" if machine.vendor in (None, "none") else machine.vendor
+        machine = replace(machine, vendor=vendor, gpus=machine.gpus or None)
+    return replace(machine, driver=driver)
+
+
+def _with_gpus(machine: Machine, gpu: str) -> Machine:
+    vendor, gpus = parse_gpus(gpu)
+    if machine.vendor not in (None, vendor) or machine.driver_state not in (None, "ok"):
+        machine = _without_driver(machine)
+    if needs_arm_host(gpus):
+        machine = replace(machine, arch="aarch64")
+    return replace(machine, vendor=vendor, gpus=gpus, gpus_counted=True, hidden_gpus=0)
+
+
+def _without_driver(machine: Machine) -> Machine:
+    return replace(
+        machine,
+        driver=None,
+        driver_cuda=None,
+        driver_state=None,
+        driver_error=None,
+        cuda_compat=None,
+        cuda_works=None,
+    )
+
+
+def _version(flag: str, value: str, pattern: str, example: str) -> str:
+    if not re.fullmatch(pattern, value.strip(), re.ASCII):
+        raise InputError(f"{flag} takes a version such as {example}, not {value!r}")
+    return value.strip()
