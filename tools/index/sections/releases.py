@@ -52,8 +52,10 @@ def read(release: Published) -> list[str] | None:
 
 def pack(records: Records) -> dict[str, Any]:
     files = {package: _pack(package, records[package]) for package in records}
-    newest = max(release.date for rows in records.values() for release, _ in rows)
-    return {**files, "_index": {"date": newest.isoformat(), "packages": sorted(files)}}
+    day = max(release.date for rows in records.values() for release, _ in rows)
+    # With these, telling that a version is newer than the index opens no package's file.
+    newest = {package: file["releases"][-1]["version"] for package, file in files.items() if file["releases"]}
+    return {**files, "_index": {"date": day.isoformat(), "packages": sorted(files), "newest": newest}}
 
 
 def _pack(package: str, records: Sequence[tuple[Published, list[str] | None]]) -> dict[str, Any]:
