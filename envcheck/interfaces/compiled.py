@@ -32,10 +32,8 @@ TORCH_LIBRARIES = tuple(
     for name in ("c10", "c10_cuda", "torch", "torch_cpu", "torch_cuda", "torch_python")
 )
 
-_TORCH_CPP = (
-    r"_Z(?:T[VIS]|G[VR]|Z)?N?K?(?:3c10|2at|5torch|6caffe2)|_Z\d+THP|_ZN\d+THPPointer|_ZN8pybind11.*2at6Tensor"
-)
-TORCH_SYMBOL = re.compile(rf"{_TORCH_CPP}|aoti_torch_|torch_|THP")
+# By the variable that torch/version.py sets. The first that is set decides.
+_BACKENDS: dict[str, Literal["cuda", "rocm", "xpu"]] = {"hip": "rocm", "cuda": "cuda", "xpu": "xpu"}
 
 # An architecture that few source files were compiled for is not one that the package runs on:
 # torch 2.14 holds 1 image for sm_89 and 475 for sm_86.
@@ -59,7 +57,9 @@ def extension_build(package: str, files: PackageFiles, binaries: Collection[Elf]
     # auditwheel renames the copy that it bundles: libcudart.41118559.so.12
     runtime = re.search(r"libcudart\S*\.so\.(\d+)", " ".join(sorted(libraries)))
     label = re.search(r"""__version__ = ['"].*\+cu(\d+)(\d)\b""", _source(files, f"{package}/version.py"))
-    cuda = f"{label[1]}.{label[2]}" if label else runtime[1] if runtime else None
+    cuda = runtime[1] if runtime else None
+    if label:
+        cuda = f"{label[1]}.{label[2]}"
     return _with_kernels(replace(build, cuda=cuda), kernels)
 
 
@@ -69,8 +69,8 @@ def torch_build(files: PackageFiles, libraries: Mapping[str, Elf]) -> Build:
     if not re.search(r"^cuda\b", source, re.MULTILINE):
         return Build()
     labels = dict(re.findall(r"""^(cuda|hip|xpu)\b[^=\n]*= *['"]([^'"]+)""", source, re.MULTILINE))
-    backend: Literal["cuda", "rocm", "xpu", "cpu"] = (
-        "rocm" if "hip" in labels else "cuda" if "cuda" in labels else "xpu" if "xpu" in labels else "cpu"
+    backend: Literal["cuda", "rocm", "xpu", "cpu"] = next(
+        (name for label, name in _BACKENDS.items() if label in labels), "cpu"
     )
     build = Build(backend=backend, cuda=labels["cuda"] if backend == "cuda" else None)
     if c10 := libraries.get("torch/lib/libc10.so"):
@@ -103,7 +103,9 @@ def _backend(libraries: set[str], kernels: Sequence[Image]) -> Literal["cuda", "
 def _cxx11_abi(symbols: Iterable[str]) -> bool | None:
     """None if no std::string passes to or from torch, so that either ABI will do."""
     shown = {cxx11_abi(symbol) for symbol in symbols if is_unstable(symbol)}
-    return True if True in shown else False if False in shown else None
+    if True in shown:
+        return True
+    return False if False in shown else None
 
 
 def _with_kernels(build: Build, kernels: Sequence[Image]) -> Build:
@@ -128,7 +130,9 @@ def _age(image: Image) -> tuple[int, str]:
 def _cuda_of(ptx: tuple[int, int]) -> str:
     """The CUDA release that brought a version of PTX. 12.6 brought none, so 8.6 is 12.7."""
     major, minor = ptx
-    return f"{major + 4}.{minor + (major == 8 and minor >= 6)}"
+    if major == 8 and minor >= 6:
+        minor += 1
+    return f"{major + 4}.{minor}"
 
 
 def _source(files: PackageFiles, name: str) -> str:

@@ -96,6 +96,7 @@ class Elf:
         ):
             if (count := self._tags.get(size, 0) // _ENTRY - skipped) > 0:
                 relocations = self.read(self._offset(table) + skipped * _ENTRY, count * _ENTRY)
+                # A relocation is six 32-bit words, and the fourth is its symbol's number.
                 used.update(memoryview(relocations).cast("I")[3::6])
         symbols = self.read(self._offset(_SYMTAB), (max(used) + 1) * _ENTRY) if used else b""
         found = {}
@@ -115,10 +116,12 @@ class Elf:
         wanted = _gnu_hash(symbol)
         bloom, shift, buckets = self._gnu_hash_table
         word = bloom[wanted // 64 % len(bloom)]
-        if not word >> wanted % 64 & word >> (wanted >> shift) % 64 & 1:
+        # The Bloom filter has both of these bits set for every symbol that the file defines.
+        bits = (1 << wanted % 64) | (1 << (wanted >> shift) % 64)
+        if word & bits != bits:
             return False
         for number, hashed in self._bucket(buckets[wanted % len(buckets)]):
-            if hashed | 1 == wanted | 1:
+            if hashed | 1 == wanted | 1:  # the lowest bit only marks the end of a bucket
                 name, section = self.unpack("<I2xH", self._offset(_SYMTAB) + number * _ENTRY)
                 if section and self._string(name) == symbol:
                     return True

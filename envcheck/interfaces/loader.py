@@ -1,4 +1,4 @@
-"""glibc's dynamic loader, on paper: which files a process would load, and what it would not find.
+"""A model of glibc's dynamic loader: which files a process would load, and what it would not find.
 
 The search order is that of ld.so(8). Nothing is loaded, so no code of the environment runs.
 """
@@ -74,7 +74,7 @@ class Process(ExitStack):
 
     @property
     def understood(self) -> bool:
-        """False where the interpreter, which does run, would not by this model: musl, or a wrapper."""
+        """False if this model does not fit the interpreter, as with musl or a wrapper script."""
         return self._program is not None and self._program.needs.get("libc.so.6") is not None
 
     def load(

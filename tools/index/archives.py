@@ -1,4 +1,4 @@
-"""A remote wheel or sdist as `Files`. Nothing in either is ever run."""
+"""A remote wheel or sdist as `PackageFiles`. Nothing in either is ever run."""
 
 import io
 import struct

@@ -111,4 +111,6 @@ def _platform_rank(tag: Tag) -> int:
 
 def _python_distance(tag: Tag) -> int:
     minor = tag.interpreter.removeprefix("cp3")
-    return abs(int(minor) - 11) if minor.isdigit() else 0 if tag.interpreter == "py3" else 99
+    if minor.isdigit():
+        return abs(int(minor) - 11)
+    return 0 if tag.interpreter == "py3" else 99

@@ -5,7 +5,9 @@ from envcheck.diagnose.import_proof.resolver import UNKNOWN, Found, Resolver
 from envcheck.interfaces.python.record import Arguments, Signature, Step
 
 
-def misfit(step: Step, body: Body, function: Found, instance: Found, resolver: Resolver) -> str | None:
+def argument_error(
+    step: Step, body: Body, function: Found, instance: Found, resolver: Resolver
+) -> str | None:
     """What is wrong, worded to follow the function's name; None if nothing provably is."""
     given = _given(step, body, function, resolver)
     if given is None or not function.definition.signature:

@@ -1,4 +1,4 @@
-"""Failed steps -> one fault for each root cause, with the changes that may mend it."""
+"""Group failed steps into one fault for each root cause, with the changes that may fix it."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -20,17 +20,20 @@ def of_kind(kind: str, failures: Iterable[FailedStep], facts: Facts) -> Iterator
 
 
 def _root_causes(failures: Iterable[FailedStep]) -> list[list[FailedStep]]:
-    """Two packages that disagree are one cause; so are all that miss one thing, and all that one lacks."""
+    """Failures share a cause if they are between the same two packages, or are about the same name.
+
+    The packages that one dependent imports and that are not installed are also one cause.
+    """
     causes: list[list[FailedStep]] = []
-    by_mark: dict[object, list[FailedStep]] = {}
+    by_key: dict[object, list[FailedStep]] = {}
     for failure in sorted(failures, key=_precedence):
         other = "" if failure.kind == "package" else failure.found.package
-        marks = frozenset((top(failure.body.module), other)), str(failure.found)
-        cause = next((by_mark[mark] for mark in marks if mark in by_mark), [])
+        keys = frozenset((top(failure.body.module), other)), str(failure.found)
+        cause = next((by_key[key] for key in keys if key in by_key), [])
         if not cause:
             causes.append(cause)
         cause.append(failure)
-        by_mark.update(dict.fromkeys(marks, cause))
+        by_key.update(dict.fromkeys(keys, cause))
     return causes
 
 
@@ -52,15 +55,15 @@ def _fault(cause: Sequence[FailedStep], facts: Facts) -> Fault:
     location = _location(first, facts)
     return Fault(
         values={
-            "taker": _party(body.module, facts),
-            "giver": _party(found.module, facts),
+            "taker": _label(body.module, facts),
+            "giver": _label(found.module, facts),
             "name": found.name.removesuffix(".__init__").rpartition(".")[2] or found.module,
             "place": _dotted(body.module, body.name, facts),
             "target": _dotted(found.module, found.name, facts),
             "verb": "imports" if first.step.action == "import" else "uses",
-            "misfit": first.misfit,
+            "misfit": first.argument_error,
             "when": _when(first),
-            "others": f" The same goes for {_some(others)}." if others else "",
+            "others": f" The same goes for {_first_and_count(others)}." if others else "",
         },
         packages=frozenset(
             distribution(top(each)) for each in (body.module, found.module) if top(each) != SCRIPTS
@@ -81,13 +84,13 @@ def _when(failure: FailedStep) -> str:
 
 
 def _remedies(cause: Sequence[FailedStep], facts: Facts) -> Iterator[Remedy]:
-    """Upgrades come before downgrades, and at each the package that is asked moves first."""
+    """Upgrades come before downgrades. In each direction, moving the dependency is tried first."""
     failure = cause[0]
-    taker, giver = distribution(top(failure.body.module)), distribution(failure.found.package)
+    dependent, dependency = distribution(top(failure.body.module)), distribution(failure.found.package)
     if failure.kind == "package":
         yield Remedy(install=tuple(dict.fromkeys(distribution(each.found.package) for each in cause)))
     for side in history.SIDES:
-        for name, nearest in ((giver, history.of_giver), (taker, history.of_taker)):
+        for name, nearest in ((dependency, history.of_dependency), (dependent, history.of_dependent)):
             if version := nearest(failure, name, facts.version(name), side):
                 yield Remedy(install=(f"{name}{side}{version}",))
     if location := _location(failure, facts):
@@ -99,14 +102,16 @@ def _script(module: str, facts: Facts) -> str | None:
     return list(facts.run.scripts)[int(number)] if facts.run and package == SCRIPTS else None
 
 
-def _party(module: str, facts: Facts) -> str:
+def _label(module: str, facts: Facts) -> str:
+    """The script's path, or the name and version of the module's distribution."""
     name = distribution(top(module))
     return _script(module, facts) or f"{name} {facts.version(name) or ''}".strip()
 
 
 def _dotted(module: str, name: str, facts: Facts) -> str:
-    script = _script(module, facts)
-    return name or script if script else f"{module}.{name}".rstrip(".")
+    if script := _script(module, facts):
+        return name or script
+    return f"{module}.{name}".rstrip(".")
 
 
 def _location(failure: FailedStep, facts: Facts) -> Location | None:
@@ -118,10 +123,9 @@ def _location(failure: FailedStep, facts: Facts) -> Location | None:
     word = [module, name, *attributes][-1] if failure.found.name else module
     use = r"\(" if failure.kind == "call" else r"\b"
     lines = enumerate(facts.run.scripts[path].split("\n"), 1)
-    return Location(
-        path, next((at for at, line in lines if re.match(rf"[^#]*\b{re.escape(word)}{use}", line)), None)
-    )
+    pattern = re.compile(rf"[^#]*\b{re.escape(word)}{use}")
+    return Location(path, next((number for number, line in lines if pattern.match(line)), None))
 
 
-def _some(items: Sequence[str]) -> str:
+def _first_and_count(items: Sequence[str]) -> str:
     return items[0] + (f" and {len(items) - 1} more" if len(items) > 1 else "")

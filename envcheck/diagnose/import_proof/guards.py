@@ -1,4 +1,8 @@
-"""The value of a guard in one environment: `is_vllm_available()`, `Version(torch.__version__) >= ...`."""
+"""The value of a guard in one environment: `is_vllm_available()`, `Version(torch.__version__) >= ...`.
+
+A guard is the condition under which a step runs. A probe is a package's own function that tests the
+environment, such as `is_vllm_available`.
+"""
 
 import operator
 from collections.abc import Mapping, Sequence
@@ -9,7 +13,7 @@ from packaging.version import Version
 
 from envcheck.catalog.options import option
 from envcheck.diagnose.import_proof.resolver import Resolver
-from envcheck.diagnose.import_proof.stack import Packages
+from envcheck.diagnose.import_proof.stack import PythonStack
 from envcheck.interfaces.python import expressions
 from envcheck.interfaces.python.record import Expression, split, top
 from envcheck.records.run import Run
@@ -17,7 +21,7 @@ from envcheck.versions import parse_version, within
 
 
 class Truth(IntEnum):
-    """In this order, `and` is `min`."""
+    """Ordered so that the `and` of two values is their `min`."""
 
     NO = 0
     UNDECIDED = 1
@@ -33,7 +37,7 @@ _SIGNS = {
     ">": operator.gt,
     ">=": operator.ge,
 }
-# The variables that stand for a setting of run.py. Any other is looked for among the run's options.
+# The variables that stand for a key of `Run.settings`. Any other is looked for among the run's options.
 _SETTINGS = {
     "use_vllm": "vllm",
     "use_liger": "liger",
@@ -48,7 +52,7 @@ _DEEPEST = 12  # probes can call each other in a cycle
 class Guards:
     """A value is an ordinary one, or else Truth.UNDECIDED or Truth.SOME_RUNS."""
 
-    def __init__(self, stack: Packages, resolver: Resolver) -> None:
+    def __init__(self, stack: PythonStack, resolver: Resolver) -> None:
         self._stack, self._resolver = stack, resolver
         self._calls: dict[str, Any] = {}
         self._depth = 0
@@ -102,14 +106,15 @@ class Guards:
         return bool(setting.value)
 
     def _joined(self, decisive: bool, parts: Sequence[Expression], given: Mapping[str, Any]) -> Any:
-        open_ones = []
+        """`or` if `decisive` is True, and else `and`: one part with that value decides the whole."""
+        undecided = []
         for part in parts:
             truth = _truth(self._value(part, given))
             if truth not in (Truth.NO, Truth.YES):
-                open_ones.append(truth)
+                undecided.append(truth)
             elif bool(truth) is decisive:
                 return decisive
-        return min(open_ones, default=not decisive)
+        return min(undecided, default=not decisive)
 
     def _named(self, target: str) -> Any:
         if target.endswith((":__version__", ":.__version__")):
@@ -180,7 +185,7 @@ class Guards:
         return self._nested(result, given | dict(zip(given, values, strict=False)) | keywords)
 
     def _availability(self, package: str, with_version: bool) -> Any:
-        """TRL's probes rest on this one of transformers', which an excerpt may leave out."""
+        """transformers' `_is_package_available`, which TRL calls even if a listing omits transformers."""
         installed = _known(self._stack.installed(package))
         return (installed, self._stack.version(package) or Truth.UNDECIDED) if with_version else installed
 
@@ -188,15 +193,15 @@ class Guards:
         self._depth += 1
         value = self._value(expression, given) if self._depth < _DEEPEST else Truth.UNDECIDED
         self._depth -= 1
-        # What a probe could not work out is not up to the run.
+        # A probe tests the environment, so what it leaves open does not depend on the run.
         return Truth.UNDECIDED if value is Truth.SOME_RUNS else value
 
 
 def _applied(word: str, operands: list[Any]) -> Any:
     if word == "tuple":
         return tuple(operands)
-    if open_ones := [operand for operand in operands if isinstance(operand, Truth)]:
-        return min(open_ones)
+    if undecided := [operand for operand in operands if isinstance(operand, Truth)]:
+        return min(undecided)
     match word, operands:
         case "not", [value]:
             return not value
@@ -226,4 +231,6 @@ def _truth(value: Any) -> Truth:
     # trl-package-check-tuple reports, and not one for each optional package.
     if isinstance(value, tuple) and value[:1] != (True,):
         return Truth.UNDECIDED
-    return value if isinstance(value, Truth) else Truth.YES if value else Truth.NO
+    if isinstance(value, Truth):
+        return value
+    return Truth.YES if value else Truth.NO

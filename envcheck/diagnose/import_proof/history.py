@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Literal
 
+from packaging.version import Version
+
 from envcheck.catalog import names
 from envcheck.diagnose.import_proof.walk import FailedStep
 from envcheck.interfaces.python.record import Source
@@ -12,16 +14,16 @@ Side = Literal[">=", "<="]
 SIDES: tuple[Side, ...] = (">=", "<=")
 
 
-def of_taker(failure: FailedStep, name: str, version: str | None, side: Side) -> str | None:
-    """One that does not take the step."""
+def of_dependent(failure: FailedStep, name: str, version: str | None, side: Side) -> str | None:
+    """The nearest release of the dependent that does not take the failing step."""
     body, step = failure.body, _plain(failure.step)
     return _nearest(
         name, version, side, lambda source: step not in _plain(source.steps(body.module, body.name))
     )
 
 
-def of_giver(failure: FailedStep, name: str, version: str | None, side: Side) -> str | None:
-    """One that has the name, or another signature for it."""
+def of_dependency(failure: FailedStep, name: str, version: str | None, side: Side) -> str | None:
+    """The nearest release of the dependency that has the name, or another signature for it."""
     found = failure.found
 
     def differs(source: Source) -> bool:
@@ -36,13 +38,17 @@ def of_giver(failure: FailedStep, name: str, version: str | None, side: Side) ->
 
 
 def _nearest(name: str, version: str | None, side: Side, test: Callable[[Source], bool]) -> str | None:
-    here = parse_version(version and version.partition("+")[0])
-    for candidate in names.versions(name)[:: 1 if side == ">=" else -1]:
-        there = parse_version(candidate)
-        if here and there and (there > here if side == ">=" else there < here):
-            source = names.source(name, candidate)
-            if source and test(source):
-                return candidate
+    installed = parse_version(version and version.partition("+")[0])
+    if installed is None:
+        return None
+    if side == ">=":
+        candidates = [each for each in names.versions(name) if Version(each) > installed]
+    else:
+        candidates = [each for each in reversed(names.versions(name)) if Version(each) < installed]
+    for candidate in candidates:
+        source = names.source(name, candidate)
+        if source and test(source):
+            return candidate
     return None
 
 

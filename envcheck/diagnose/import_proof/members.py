@@ -24,13 +24,14 @@ class Body(NamedTuple):
         return f"{self.module}.{self.name}".rstrip(".")
 
 
-def referent(target: str, body: Body, resolver: Resolver) -> tuple[Found, Found]:
-    """The class of the object that it is looked up on, if that is known, and what is found."""
+def look_up(target: str, body: Body, resolver: Resolver) -> tuple[Found, Found]:
+    """The class of the object that `target` is looked up on (or UNKNOWN), and the definition found."""
     module, name, path = split(target)
     if module not in ("self", "super"):
-        # Whether the name itself is there is for its import to say, which may be guarded.
+        # A missing name is reported at its import, which may be guarded, and not at each use.
         imported = resolver.resolve(f"{module}:{name}")
-        return UNKNOWN, UNKNOWN if imported.kind == "absent" else resolver.resolve(target)
+        found = UNKNOWN if imported.kind == "absent" else resolver.resolve(target)
+        return UNKNOWN, found
     instance = resolver.resolve(body.instance) if body.instance else UNKNOWN
     lineage = resolver.lineage(instance)
     classes = list(map(str, lineage))

@@ -31,14 +31,22 @@ def common_source(name: str, version: Version) -> CommonSource | None:
 
 
 def around(name: str, version: Version) -> list[str]:
-    """Patch releases come from a branch, so main lies between the first releases of two minors."""
+    """The indexed releases that a build of the main branch with this version may lie among.
+
+    Patch releases come from another branch, so main lies between the first releases of two minors.
+    """
     base = Version(version.base_version)
     listed = {Version(each): each for each in names.versions(name)}
-    leads_up = version.is_prerelease and not (name == "verl" and base < _VERL_NUMBERS_AHEAD)
-    before = [each for each in listed if (each < base if leads_up else _minor(each) <= _minor(base))]
-    first = next((each for each in before if _minor(each) == _minor(before[-1])), None)
-    last = next((each for each in listed if first and _minor(each) > _minor(first) and each >= base), None)
-    return [text for each, text in listed.items() if first and last and first <= each <= last]
+    # Its number is that of a release still to come, or else that of one already made.
+    if version.is_prerelease and not (name == "verl" and base < _VERL_NUMBERS_AHEAD):
+        before = [each for each in listed if each < base]
+    else:
+        before = [each for each in listed if _minor(each) <= _minor(base)]
+    if not before:
+        return []
+    first = next(each for each in before if _minor(each) == _minor(before[-1]))
+    last = next((each for each in listed if _minor(each) > _minor(first) and each >= base), None)
+    return [text for each, text in listed.items() if first <= each <= last] if last else []
 
 
 def _minor(version: Version) -> tuple[int, int]:

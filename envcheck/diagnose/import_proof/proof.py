@@ -1,6 +1,7 @@
 """The proof for one environment. It is walked once, however many rules ask, until a file changes."""
 
 import hashlib
+import os
 import sys
 from collections import deque
 from collections.abc import Collection, Sequence
@@ -15,7 +16,15 @@ if TYPE_CHECKING:
     from envcheck.diagnose.import_proof.walk import FailedStep
 
 # The code that a stored proof came from, under envcheck/.
-_OWN_CODE = ("diagnose/import_proof/*.py", "interfaces/python/*.py", "probe/sources.py", "catalog/*.py")
+_OWN_CODE = (
+    "diagnose/import_proof/**/*.py",
+    "interfaces/python/*.py",
+    "interfaces/files.py",
+    "probe/sources.py",
+    "catalog/*.py",
+    "python_syntax.py",
+    "versions.py",
+)
 
 
 class Proof(NamedTuple):
@@ -29,8 +38,9 @@ _recent: deque[tuple[Facts, Proof]] = deque(maxlen=16)
 
 
 def prove(facts: Facts) -> Proof:
+    """Only a live environment's proof with no failures is kept on disk: a failure may quote a script."""
     for earlier, known in _recent:
-        if _same_to(known, earlier, facts):
+        if _still_holds(known, earlier, facts):
             return known
     stored = cache.load("proofs", _key(facts, facts.site)) if facts.site else None
     proof = Proof((), *stored) if stored else _walked(facts)
@@ -38,7 +48,8 @@ def prove(facts: Facts) -> Proof:
     return proof
 
 
-def _same_to(proof: Proof, earlier: Facts, facts: Facts) -> bool:
+def _still_holds(proof: Proof, earlier: Facts, facts: Facts) -> bool:
+    """Whether `facts` agree with `earlier` in all that the proof of `earlier` rests on."""
     if facts is earlier:
         return True
     if facts.site is not earlier.site or facts.run != earlier.run or facts.model != earlier.model:
@@ -52,21 +63,55 @@ def _same_to(proof: Proof, earlier: Facts, facts: Facts) -> bool:
 def _walked(facts: Facts) -> Proof:
     # Imported late: a healthy environment that was seen before needs none of it.
     from envcheck.diagnose.import_proof.failures import find_failures
-    from envcheck.diagnose.import_proof.stack import Packages
+    from envcheck.diagnose.import_proof.stack import PythonStack
 
-    stack = Packages(facts)
+    stack = PythonStack(facts)
     proof = Proof(*find_failures(stack), sorted(stack.asked))
     stack.save()
-    if facts.site and not proof.failures and (paths := stack.consulted()):
-        code = [path for pattern in _OWN_CODE for path in Path(cache.__file__).parent.glob(pattern)]
-        data = [bundled.INDEX / section for section in ("names", "options")]
-        cache.store("proofs", _key(facts, facts.site), proof[1:], [*paths, *code, *data])
+    if facts.site and not proof.failures:
+        paths: list[str | Path] = [*_watched(stack.consulted()), *_own_files()]
+        cache.store("proofs", _key(facts, facts.site), proof[1:], paths)
     return proof
 
 
+def _watched(paths: Sequence[str]) -> list[str]:
+    """The paths, less each missing one whose folder is among them: creating it would change the folder."""
+    listed = set(paths)
+
+    def is_covered(path: str) -> bool:
+        folder = path
+        while folder and not os.path.lexists(folder):
+            folder = folder.rpartition("/")[0]
+        return folder != path and folder in listed and os.path.isdir(folder)  # noqa: PTH112 - Path's may raise
+
+    return [path for path in listed if not is_covered(path)]
+
+
+def _own_files() -> list[Path]:
+    """The code and data of envcheck's that a proof rests on."""
+    code = [path for pattern in _OWN_CODE for path in Path(cache.__file__).parent.glob(pattern)]
+    index = [bundled.INDEX / section for section in ("names", "options", "releases")]
+    return [*code, *index, bundled.FRAMEWORKS, *bundled.FRAMEWORKS.glob("*.toml")]
+
+
 def _key(facts: Facts, site: Site) -> str:
-    """A digest, since the run holds the user's scripts and variables."""
-    versions = [(each.name, each.version, each.origin) for each in facts.packages.values()]
+    """A digest, since the run holds the user's scripts and variables.
+
+    A fix that is being tried changes the packages, and so has a proof of its own.
+    """
+    packages = [(each.name, each.version, each.origin, each.requires) for each in facts.packages.values()]
+    missing = facts.whole, sorted(facts.absent), sorted(facts.unlisted)
+    platform = facts.python, facts.machine.system, facts.machine.arch
     run = facts.run and replace(facts.run, own_options=None)  # a set, whose order changes from run to run
-    described = repr((__file__, sys.version, site.sys_path, site.metadata, versions, run, facts.model))
-    return hashlib.sha256(described.encode(errors="backslashreplace")).hexdigest()
+    inputs = (
+        __file__,
+        sys.version,
+        site.sys_path,
+        site.metadata,
+        packages,
+        missing,
+        platform,
+        run,
+        facts.model,
+    )
+    return hashlib.sha256(repr(inputs).encode(errors="backslashreplace")).hexdigest()

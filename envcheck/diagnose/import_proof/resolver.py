@@ -1,4 +1,4 @@
-"""A reference -> the definition that it ends at, across aliases, lazy names and base classes."""
+"""Find the definition that a reference ends at, across aliases, lazy names and base classes."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -41,7 +41,7 @@ class Resolver:
         return Found(source.definition(module, name) if source else OPAQUE, module, name)
 
     def resolve(self, target: str) -> Found:
-        """If a part of the path is absent, that part."""
+        """The definition that `target` names. If a part of its path is absent, the result is that part."""
         if target not in self._resolved:
             self._resolved[target] = UNKNOWN  # aliases can form a cycle
             module, name, attributes = split(target)
@@ -63,14 +63,15 @@ class Resolver:
         key = found.module, found.name
         if key not in self._lineages:
             self._lineages[key] = [UNKNOWN]
-            bases = found.definition.value or () if found.kind == "class" else ()
+            bases = (found.definition.value or ()) if found.kind == "class" else ()
             known = [self.resolve(base) if base else UNKNOWN for base in bases if base not in _STRUCTS]
             every = [found, *(each for base in known for each in self.lineage(base))]
+            # A base that several classes share is searched after the last of them.
             self._lineages[key] = [each for at, each in enumerate(every) if each not in every[at + 1 :]]
         return self._lineages[key]
 
     def member(self, lineage: Sequence[Found], name: str) -> Found:
-        """If it is absent, it is said to be so from the last base."""
+        """The member from the first class that has it. An absent one is attributed to the last base."""
         found = UNKNOWN
         for owner in lineage:
             found = self.own(owner.module, f"{owner.name}.{name}") if owner.kind == "class" else UNKNOWN
@@ -93,8 +94,11 @@ class Resolver:
 
     def _followed(self, found: Found) -> Found:
         """A broken alias is the fault of the module that makes it, and is reported there."""
-        value = found.definition.value
-        target = value if found.kind == "lazy" else reference(value) if found.kind == "value" else None
+        target = None
+        if found.kind == "lazy":
+            target = found.definition.value
+        elif found.kind == "value":
+            target = reference(found.definition.value)
         if target is None:
             return found
         return UNKNOWN if (followed := self.resolve(target)).kind == "absent" else followed

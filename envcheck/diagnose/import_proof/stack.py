@@ -1,4 +1,8 @@
-"""The packages of one environment by their import names: which are there, and the source of each."""
+"""The packages of one environment by their import names: which are there, and the source of each.
+
+For a live environment this reads the disk, through probe/sources.py, unlike the rest of diagnose. Which of
+its thousands of files matter shows only as the walk goes on, so they cannot be collected beforehand.
+"""
 
 import re
 from pathlib import Path
@@ -42,10 +46,13 @@ _COMMIT = re.compile(r"\+.*(git|\bg?[0-9a-f]{7})")
 
 
 def distribution(package: str) -> str:
+    """The distribution that usually provides an import name."""
     return _PROVIDERS.get(package, (canonical(package),))[0]
 
 
-class Packages:
+class PythonStack:
+    """Answers from the installed files where there are any, and else from the release index."""
+
     def __init__(self, facts: Facts) -> None:
         self.facts = facts
         self._live = _installation(facts.site) if facts.site else None
@@ -64,13 +71,13 @@ class Packages:
         return None if None in answers else False
 
     def presumed(self, package: str) -> bool | None:
-        """As `installed`, but what an excerpt leaves out is there if a listed framework requires it."""
+        """As `installed`, but a package that a partial listing omits counts if a framework requires it."""
         found = self.installed(package)
         if found is not None:
             return found
         listed = (self.facts.packages[name] for name in FRAMEWORKS if self.installed(name))
         required = {canonical(need.name) for each in listed for need in declared(each, self.facts)}
-        return distribution(package) in {"torch", *required} or None
+        return True if distribution(package) in {"torch", *required} else None
 
     def version(self, package: str) -> str | None:
         self.asked.add(distribution(package))
@@ -90,8 +97,8 @@ class Packages:
             self._live.save()
 
     def consulted(self) -> list[str]:
-        """Every path that the answers rest on; none unless they are all about the files as installed."""
-        return self._live.consulted() if self._live and not any(map(self._edited, self.asked)) else []
+        """The paths in a live environment that the answers so far rest on."""
+        return self._live.consulted() if self._live else []
 
     def _source(self, package: str) -> Source | None:
         if package == SCRIPTS:
@@ -125,7 +132,7 @@ _latest: list[Installation] = []
 
 
 def _installation(site: Site) -> Installation:
-    """Facts edited for a trial fix share their Site. A new probe gives a new one, to be read afresh."""
+    """One reader serves the facts of a probe and of the fixes tried on them, which all share a Site."""
     if not _latest or _latest[0].site is not site:
         _latest[:] = [Installation(site)]
     return _latest[0]

@@ -4,11 +4,11 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from envcheck.diagnose.import_proof.arguments import misfit
+from envcheck.diagnose.import_proof.arguments import argument_error
 from envcheck.diagnose.import_proof.guards import Guards, Truth
-from envcheck.diagnose.import_proof.members import Body, is_trainer, referent
+from envcheck.diagnose.import_proof.members import Body, is_trainer, look_up
 from envcheck.diagnose.import_proof.resolver import UNKNOWN, Found, Resolver
-from envcheck.diagnose.import_proof.stack import Packages
+from envcheck.diagnose.import_proof.stack import PythonStack
 from envcheck.interfaces.python.record import Step, split, top
 from envcheck.interfaces.python.scope import COVERED, FOLLOWED, SCRIPTS, is_read_whole
 
@@ -50,13 +50,13 @@ class FailedStep(NamedTuple):
     step: Step
     found: Found  # what is absent, or what is called
     certainty: Truth
-    misfit: str = ""
-    start: str = ""
+    argument_error: str = ""
+    start: str = ""  # the label of the Start that led here
     doubt: str = ""  # why a failure that the source shows may yet not occur
 
 
 class Walk:
-    def __init__(self, stack: Packages) -> None:
+    def __init__(self, stack: PythonStack) -> None:
         self.resolver = Resolver(stack.source)
         self.guards = Guards(stack, self.resolver)
         self.unread: dict[str, None] = {}  # packages that will be imported, and could not be read
@@ -66,7 +66,7 @@ class Walk:
         self._waiting: deque[tuple[Body, Truth]] = deque()
 
     def follow(self, start: Start) -> Iterator[FailedStep]:
-        """What an earlier start reached as surely is not run again."""
+        """The failures on the way from `start`. Code that an earlier start reached as surely is skipped."""
         # An entry point that is not there has moved, which is no fault.
         list(self._run(Body(""), start.steps, start.certainty))
         while self._waiting:
@@ -80,16 +80,16 @@ class Walk:
             certainty = reached if step.guard is True else min(reached, self.guards.holds(step.guard))
             if certainty is Truth.SOME_RUNS and step.target.rpartition(".")[2] in _EVERY_RUN:
                 certainty = reached
-            if certainty <= Truth.UNDECIDED or (
-                self._imported.get(step.target, 0) >= certainty and step.action == "import"
-            ):
+            if certainty <= Truth.UNDECIDED:
+                continue
+            if step.action == "import" and self._imported.get(step.target, Truth.NO) >= certainty:
                 continue
             take = self._import if step.action == "import" else self._use
             if failure := take(body, step, certainty):
                 yield failure
 
     def _reach(self, body: Body, certainty: Truth) -> bool:
-        """Whether that is news."""
+        """Queue a body to be run. False if it was already reached as surely."""
         if self._reached.get(body, Truth.NO) >= certainty:
             return False
         self._reached[body] = certainty
@@ -119,28 +119,29 @@ class Walk:
         lazy = self.resolver.own(module, name) if name else UNKNOWN
         while module and self._reach(Body(module), certainty):
             module = module.rpartition(".")[0]
-        if lazy.kind == "lazy" and self._imported.get(lazy.definition.value, 0) < certainty:
+        if lazy.kind == "lazy" and self._imported.get(lazy.definition.value, Truth.NO) < certainty:
             self._imported[lazy.definition.value] = certainty
             self._load(lazy.definition.value, certainty)
 
     def _use(self, body: Body, step: Step, certainty: Truth) -> FailedStep | None:
-        instance, found = referent(step.target, body, self.resolver)
+        instance, found = look_up(step.target, body, self.resolver)
         if found.kind == "absent":
             return FailedStep("name", body, step, found, certainty)
         if found.kind == "class" and step.arguments:
             instance, found = found, self.resolver.constructor(found)
-            self._put_to_use(instance, certainty)
+            self._call_usual_methods(instance, certainty)
         if found.kind != "function":
             return None
         if step.arguments or instance is not UNKNOWN:  # a method that is only read is being handed on
             self._enter(found, instance, certainty)
-        wrong = misfit(step, body, found, instance, self.resolver)
+        wrong = argument_error(step, body, found, instance, self.resolver)
         return FailedStep("call", body, step, found, certainty, wrong) if wrong else None
 
-    def _put_to_use(self, instance: Found, certainty: Truth) -> None:
-        """Variables have no types here, so the calls that follow on a new object are taken as read."""
+    def _call_usual_methods(self, instance: Found, certainty: Truth) -> None:
+        """The walk does not know variables' types, so it assumes the usual calls on a new object."""
         lineage = self.resolver.lineage(instance)
-        for method in ("__post_init__", *(["train"] if is_trainer(lineage) else _SETS_UP)):
+        usual = ("train",) if is_trainer(lineage) else _SETS_UP
+        for method in ("__post_init__", *usual):
             self._enter(self.resolver.member(lineage, method), instance, certainty)
 
     def _enter(self, function: Found, instance: Found, certainty: Truth) -> None:

@@ -2,10 +2,10 @@
 
 import ast
 import json
-import warnings
 from typing import Any, TypedDict
 
 from envcheck.interfaces.files import PackageFiles
+from envcheck.python_syntax import parse_python
 
 # Hydra's mark for a value that the user must give. Required fields and flags get it too.
 MANDATORY = "???"
@@ -23,10 +23,8 @@ Table = dict[str, Option]
 def parse(files: PackageFiles, name: str) -> ast.Module:
     """An empty module if the file is missing, or written for a newer Python than ours."""
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # invalid escapes in other people's strings
-            return ast.parse(files.read(name))
-    except (OSError, SyntaxError, ValueError):
+        return parse_python(files.read(name).decode("utf-8-sig", errors="replace"))
+    except (OSError, SyntaxError):
         return ast.Module([], [])
 
 

@@ -1,4 +1,8 @@
-"""Where each package keeps its options."""
+"""Where each package keeps its options.
+
+READERS covers TRL, verl, OpenRLHF and ms-swift, and the transformers and vLLM that they pass options to.
+The options of any other framework are unknown.
+"""
 
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -15,7 +19,9 @@ Entries = Iterator[tuple[str, Table | None]]
 
 
 def read_options(files: PackageFiles, package: str) -> dict[str, Table]:
-    """The tables of a package in READERS, by entry. One that cannot be read whole is left out."""
+    """A distribution's tables by entry, less any that cannot be read whole. Empty if it has no reader."""
+    if package not in READERS:
+        return {}
     return {entry: table for entry, table in READERS[package](files) if table}
 
 

@@ -22,7 +22,7 @@ _QUOTED = re.compile(r"""["'](\w+)["']""")
 
 
 def lazy_names(tree: ast.Module, source: str, package: str) -> dict[str, str | None]:
-    """Name -> the reference that loads on first use; None where that depends on optional packages."""
+    """For each lazy name, the reference that it loads; None where that depends on optional packages."""
     table = dict(_import_structure(tree.body, package, always=True))
     if table or "__getattr__" not in source:
         return table
@@ -37,7 +37,7 @@ def lazy_names(tree: ast.Module, source: str, package: str) -> dict[str, str | N
     }
 
 
-def unbound_names(tree: ast.Module, source: str) -> set[str] | None:
+def unbound_names(source: str) -> set[str] | None:
     """What else the module may offer or rebind as it runs; None if that could be any name."""
     names = {name.strip() for line in _GLOBAL.findall(source) for name in line.split(",")}
     if "globals()[" in source:

@@ -1,4 +1,4 @@
-"""One Python expression -> its symbolic value, and the reads and calls that it makes on the way."""
+"""Work out an expression's symbolic value, and note the reads and calls that it makes on the way."""
 
 import ast
 import sys
@@ -19,8 +19,9 @@ _COMPARISONS = {
     ast.Is: "==",
     ast.IsNot: "!=",
 }
-_ASKS_THE_CODE = ("hasattr", "getattr", "dir", "vars", "callable", "issubclass")
+_INTROSPECTION = ("hasattr", "getattr", "dir", "vars", "callable", "issubclass")
 _RELATIVE = ("self", "super")
+_IN_SOME_PYTHONS = ("annotationlib", "cgi", "compression", "distutils", "imghdr", "imp", "pipes", "tomllib")
 
 
 class Frame:
@@ -81,9 +82,11 @@ class Frame:
                 parts = [self.value(item, guard) for item in items]
                 return RUNTIME if RUNTIME in parts else ("tuple", *parts)
             case ast.Subscript(whole, ast.Constant(int(position))):
-                return ex.derived(("item", part := self.value(whole, guard), position), part)
+                container = self.value(whole, guard)
+                return ex.derived(("item", container, position), container)
             case ast.NamedExpr(target, source):
-                self.bind(target, found := self.value(source, guard))
+                found = self.value(source, guard)
+                self.bind(target, found)
                 return found
             case ast.Lambda() | ast.GeneratorExp() | ast.ListComp() | ast.SetComp() | ast.DictComp():
                 return RUNTIME
@@ -119,7 +122,7 @@ class Frame:
             builtin = node.func.id if isinstance(node.func, ast.Name) and function == UNDECIDED else None
             if builtin in ("bool", "str") and values:
                 return values[0]
-            if builtin in _ASKS_THE_CODE:
+            if builtin in _INTROSPECTION:
                 return UNDECIDED
             return ex.derived(UNDECIDED, *(values[:1] if builtin else [function]))
         plain = sum(not isinstance(argument, ast.Starred) for argument in node.args)
@@ -151,10 +154,7 @@ def strings(node: ast.AST | None) -> list[str]:
 
 def is_standard(module: str) -> bool:
     """Whether any Python that a stack may run on has it, which need not be the one that runs this."""
-    return module in sys.stdlib_module_names or module in _STANDARD_ELSEWHEN
-
-
-_STANDARD_ELSEWHEN = ("annotationlib", "cgi", "compression", "distutils", "imghdr", "imp", "pipes", "tomllib")
+    return module in sys.stdlib_module_names or module in _IN_SOME_PYTHONS
 
 
 def _as_operand(found: Expression) -> Expression:

@@ -90,4 +90,6 @@ def _joined(word: str, parts: tuple[Expression, ...], *, neutral: bool) -> Expre
                 return not neutral
         else:
             kept += [each for each in (part[1:] if part[0] == word else [part]) if each not in kept]
-    return neutral if not kept else kept[0] if len(kept) == 1 else bounded((word, *kept))
+    if not kept:
+        return neutral
+    return kept[0] if len(kept) == 1 else bounded((word, *kept))

@@ -34,7 +34,7 @@ class Flow(Frame):
     def run(self, body: Sequence[ast.stmt], guard: Expression = True) -> Expression:
         """Returns the condition on which the end of `body` is reached.
 
-        `raise` is taken to go on: where it does not, the program fails anyway.
+        `raise` is ignored: a run that reaches one fails anyway.
         """
         for statement in body:
             guard = self._statement(statement, guard)
@@ -175,21 +175,18 @@ class Flow(Frame):
 
 def imported(node: ast.Import | ast.ImportFrom, package: str) -> list[tuple[str, str, str]]:
     """For each item: the reference that is imported, the variable, and the reference that it holds."""
+    items = []
     if isinstance(node, ast.Import):
-        return [
-            (
-                f"{item.name}:",
-                item.asname or top(item.name),
-                f"{item.name if item.asname else top(item.name)}:",
-            )
-            for item in node.names
-        ]
+        for item in node.names:
+            held = item.name if item.asname else top(item.name)  # `import a.b` binds a
+            items.append((f"{item.name}:", item.asname or held, f"{held}:"))
+        return items
     parents = package.split(".")[: package.count(".") + 2 - node.level] if node.level else []
     module = ".".join(filter(None, [*parents, node.module]))
-    return [
-        (target := f"{module}:{item.name.strip('*')}", item.asname or item.name, target)
-        for item in node.names
-    ]
+    for item in node.names:
+        target = f"{module}:{item.name.strip('*')}"
+        items.append((target, item.asname or item.name, target))
+    return items
 
 
 def is_type_checking(test: ast.expr) -> bool:
@@ -200,7 +197,9 @@ def last_name(node: ast.expr) -> str:
     """`b` of `a.b`, of `b`, and of a call to either."""
     if isinstance(node, ast.Call):
         return last_name(node.func)
-    return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else ""
+    if isinstance(node, ast.Attribute):
+        return node.attr
+    return node.id if isinstance(node, ast.Name) else ""
 
 
 def _caught(handler: ast.ExceptHandler) -> list[str]:

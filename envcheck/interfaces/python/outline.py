@@ -2,9 +2,9 @@
 
 import ast
 import re
-import warnings
 
 from envcheck.interfaces.python.scope import is_probe
+from envcheck.python_syntax import parse_python
 
 _TEXT = re.compile(
     r'''"""[^"\\]*(?:(?:\\.|"(?!""))[^"\\]*)*"""'''
@@ -25,22 +25,23 @@ _TAKES_SELF = re.compile(r"^ +[\w ]+\(\s*self\b")
 
 def parse(source: str) -> ast.Module | None:
     """None if this Python cannot parse it, as happens with newer syntax."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # invalid escapes are not ours to report
-        try:
-            return ast.parse(source)
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
-            return None
+    try:
+        return parse_python(source)
+    except SyntaxError:
+        return None
 
 
 def parse_outline(source: str) -> ast.Module | None:
     """Only probes and `__getattr__` keep their bodies, and most methods lose their names."""
-    return parse(_FUNCTION.sub(_head_only, _TEXT.sub(_without_prose, source + "\n"))) or parse(source)
+    code = _TEXT.sub(_without_prose, source + "\n")
+    return parse(_FUNCTION.sub(_head_only, code)) or parse(source)
 
 
 def _without_prose(match: re.Match[str]) -> str:
     text = match[0]
-    return "" if text[0] == "#" else '""' if "\n" in text else text
+    if text.startswith("#"):
+        return ""
+    return '""' if "\n" in text else text
 
 
 def _head_only(match: re.Match[str]) -> str:

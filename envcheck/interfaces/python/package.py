@@ -38,19 +38,17 @@ class PackageSource:
         return self._from_stars(module, name, set())
 
     def steps(self, module: str, name: str) -> Sequence[Step]:
-        """A release agrees with itself, so within it only what loads or runs more code is kept."""
+        """Of steps within the package, only those that load or run more code: the rest cannot fail."""
         steps = []
         for step in self.summary(module).steps.get(name, ()):
             origin, imported, _ = split(step.target)
             if top(origin) != self.package or (name and step.action == "call"):
                 steps.append(step)
             elif step.action == "import":
-                loads = (
-                    imported and self.definition(origin, imported).kind == "lazy"
-                    if self._is_package(origin)
-                    else False
+                lazy = (
+                    imported and self._is_package(origin) and self.definition(origin, imported).kind == "lazy"
                 )
-                steps.append(step if loads else step._replace(target=f"{origin}:"))
+                steps.append(step if lazy else step._replace(target=f"{origin}:"))
         return list({repr(step): step for step in steps}.values())
 
     def fingerprint(self, modules: Iterable[str]) -> str:
@@ -60,7 +58,7 @@ class PackageSource:
         return hashlib.sha256(listing.encode()).hexdigest()[:16]
 
     def checksum(self, path: str) -> str:
-        """What a zip's directory says of a file."""
+        """The CRC and size, which a wheel's zip directory gives without the file being read."""
         data = self.files.read(path)
         return f"{zlib.crc32(data):08x}-{len(data)}"
 
@@ -89,9 +87,10 @@ class PackageSource:
         if module not in self._paths:
             stem = module.replace(".", "/")
             found = next(filter(self.files.exists, (f"{stem}/__init__.py", f"{stem}.py")), None)
-            self._paths[module] = (
-                found or self._compiled.get(stem) or (stem if self.files.exists(stem) else None)
-            )
+            found = found or self._compiled.get(stem)
+            if found is None and self.files.exists(stem):
+                found = stem
+            self._paths[module] = found
         return self._paths[module]
 
     def _is_package(self, module: str) -> bool:
@@ -104,15 +103,18 @@ class PackageSource:
     @cached_property
     def _compiled(self) -> dict[str, str]:
         binaries = (name for name in self._names if name.endswith((".so", ".pyd", ".pyc")))
-        return {(stem := name.partition(".")[0]): f"{stem}.so" for name in binaries}
+        stems = (name.partition(".")[0] for name in binaries)
+        return {stem: f"{stem}.so" for stem in stems}
 
     def summary(self, module: str) -> Summary:
         if module not in self._summaries:
             path = self._path(module)
             if path and path.endswith(".py"):
                 self._summaries[module] = self.read_summary(path, module)
-            else:
-                self._summaries[module] = Summary({ANY: OPAQUE} if not path or path.endswith(".so") else {})
+            elif path is None or path.endswith(".so"):
+                self._summaries[module] = Summary({ANY: OPAQUE})
+            else:  # a namespace package
+                self._summaries[module] = Summary()
         return self._summaries[module]
 
     def _from_stars(self, module: str, name: str, seen: set[str]) -> Definition:

@@ -2,6 +2,8 @@
 
 import re
 
+# The frameworks whose own code is read, by import name. Of one that is built on these, such as ms-swift, only
+# the base is read; of any other, nothing. The index's names section must be rebuilt when this list changes.
 FRAMEWORKS = ("openrlhf", "verl", "trl")
 # Packages whose imports are followed, by import name.
 FOLLOWED = (
@@ -20,19 +22,20 @@ FOLLOWED = (
     "huggingface_hub",
     "triton",
 )
-# With those that are read only for the names that they offer. Takers come before givers.
+# Those, and the packages that are read only for the names that they define. A package comes before the ones
+# that it imports, so that the index builder opens each one's archives as few times as it can.
 COVERED = (*FOLLOWED, "mistral_common", "torch", "pyarrow", "numpy")
 
 SCRIPTS = "__main__"  # the package that a user's scripts are taken to form
 
 # Modules whose functions are followed too. Elsewhere only what runs on import is read.
 _READ_WHOLE = re.compile(
-    r"(trl|verl|openrlhf|__main__)(\..*)?"
+    rf"({'|'.join(FRAMEWORKS)}|{SCRIPTS})(\..*)?"
     r"|transformers\.(trainer|training_args)"
     r"|accelerate\.(accelerator|utils\.other)"
 )
 
-# Functions that tell of the environment, such as is_vllm_available, by their usual names.
+# Functions that test the environment, such as is_vllm_available, by their usual names.
 _PROBE = re.compile(r"_?(is|has)_.*|.*(available|version).*")
 
 # Variables that say whether a run uses a feature.

@@ -24,7 +24,7 @@ class ScriptSource:
 
     def __init__(self, scripts: Mapping[str, str]) -> None:
         modules = (f"{SCRIPTS}.{number}" for number in range(len(scripts)))
-        self._summaries = dict(zip(modules, scripts.values(), strict=True))
+        self._texts = dict(zip(modules, scripts.values(), strict=True))
 
     def definition(self, module: str, name: str) -> Definition:
         found = self._summary(module).definitions
@@ -36,25 +36,25 @@ class ScriptSource:
     def steps(self, module: str, name: str) -> Sequence[Step]:
         summary = self._summary(module)
         steps = list(filter(_is_judged, summary.steps.get(name, ())))
-        if not name:  # what it defines and is not seen to call, something else may call
-            defined = (each for each in summary.definitions if "." not in each)
-            callable_ones = (
-                each for each in defined if summary.definitions[each].kind in ("function", "class")
-            )
-            steps += [
-                Step("call", f"{module}:{each}", RUNTIME, Arguments(0, (), False)) for each in callable_ones
-            ]
+        if not name:  # a trainer may call what the script defines and never calls itself
+            for defined, definition in summary.definitions.items():
+                if "." not in defined and definition.kind in ("function", "class"):
+                    steps.append(Step("call", f"{module}:{defined}", RUNTIME, Arguments(0, (), whole=False)))
         return steps
 
     def _summary(self, module: str) -> Summary:
-        return _summarised(self._summaries.get(module, ""), module)
+        return _summarised(self._texts.get(module, ""), module)
 
 
 _summarised = cache(summarise)
 
 
 def _is_judged(step: Step) -> bool:
-    """Any other package's name may be a file beside the script. A config's options have their own checks."""
+    """False for two kinds of step that the proof leaves alone.
+
+    An import of a package that is not covered may find a file beside the script. The arguments of a
+    config class are judged by the checks on options.
+    """
     _, name, attributes = split(step.target)
     if top(step.target) in ("trl", "transformers") and step.action == "call":
         return not [name, *attributes][-1].endswith(("Config", "Arguments"))

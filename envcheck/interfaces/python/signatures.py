@@ -24,7 +24,7 @@ _TRANSPARENT = {
 
 
 def of_function(node: Function, *, method: bool) -> Signature | None:
-    """A method's is as a call through an instance sees it, without `self`."""
+    """None if a decorator may change it. A method's signature leaves out `self`."""
     decorators = {last_name(decorator) for decorator in node.decorator_list}
     if not decorators <= _TRANSPARENT:
         return None
@@ -45,7 +45,7 @@ def of_function(node: Function, *, method: bool) -> Signature | None:
 
 
 def of_fields(node: ast.ClassDef) -> Signature | None:
-    """None unless a dataclass or a msgspec Struct. Bases add fields, so only the keywords are told."""
+    """None unless a dataclass or a msgspec Struct. Bases add fields, so only the keywords are known."""
     if "dataclass" not in map(last_name, node.decorator_list) and "Struct" not in map(last_name, node.bases):
         return None
     targets = [statement.target for statement in node.body if isinstance(statement, ast.AnnAssign)]

@@ -1,4 +1,4 @@
-"""One module's source -> what it defines, and what its bodies do."""
+"""Read one module's source into what it defines, and what its bodies do."""
 
 import ast
 from collections.abc import Mapping
@@ -40,11 +40,14 @@ def _module(tree: ast.Module, source: str, module: str, package: str) -> Summary
     summary.registers = dynamic.registered_modules(source)
     found = summary.definitions
 
-    unbound, served = dynamic.unbound_names(tree, source), dynamic.served_names(tree, source)
-    if "_LazyModule(" in source:  # it is replaced, so what is then written to it is a submodule
+    unbound, served = dynamic.unbound_names(source), dynamic.served_names(tree, source)
+    if "_LazyModule(" in source:  # the module replaces itself, and then gains only submodules
         unbound = unbound or set()
     names = flow.names | dict.fromkeys(unbound or (), UNDECIDED)
-    found.update(dict.fromkeys([ANY] if unbound is None or served is None else served, OPAQUE))
+    if unbound is None or served is None:
+        found[ANY] = OPAQUE
+    else:
+        found.update(dict.fromkeys(served, OPAQUE))
     for name, value in names.items():
         found[name] = OPAQUE if value in (UNDECIDED, RUNTIME) else Definition("value", value)
     if package == module:
@@ -112,7 +115,7 @@ class _Reader:
         found[node.name] = Definition("class", followed, signatures.of_fields(node))
 
     def _result(self, node: Function) -> Expression:
-        """("function", [(parameter, default)...], what it returns)"""
+        """A probe as the expression ("function", [(parameter, default), ...], what it returns)."""
         flow = Flow(self.package, self.names)
         positional = [argument.arg for argument in (*node.args.posonlyargs, *node.args.args)]
         defaults = [flow.value(default, False) for default in node.args.defaults]

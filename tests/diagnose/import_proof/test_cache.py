@@ -2,11 +2,13 @@
 
 import os
 import shutil
+from dataclasses import replace
 
 import pytest
 
 from envcheck import cache
 from envcheck.diagnose.import_proof import failures
+from envcheck.records.facts import Package
 
 HEALTHY = {
     "trl/__init__.py": "import requests\nfrom transformers.utils import Here\nclass GRPOTrainer: ...",
@@ -64,3 +66,36 @@ def test_a_damaged_cache_changes_no_answer(installed, titles, damage, offered):
         path.write_bytes(damage(path.read_bytes()))
     assert titles(installed({})) == first
     assert bool(first) is (offered == "Gone = 1")
+
+
+def test_each_fix_that_is_tried_has_a_proof_of_its_own(installed, titles, monkeypatch, tmp_path):
+    trl = """
+        import requests
+        if requests.__version__ == "3":
+            from transformers.utils import Gone
+        class GRPOTrainer: ...
+    """
+    missing = ["error: trl 99.0 imports requests, which is not installed"]
+    assert titles(installed({"trl/__init__.py": trl, "transformers/utils.py": ""})) == missing
+
+    def with_requests(version):
+        facts = installed({})
+        return titles(replace(facts, packages={**facts.packages, "requests": Package("requests", version)}))
+
+    assert with_requests("2") == []
+    assert with_requests("3") == ["error: trl 99.0 imports Gone, which transformers 99.0 does not have"]
+    assert titles(installed({})) == missing
+    with monkeypatch.context() as patch:
+        patch.setattr(failures, "find_failures", None)
+        assert with_requests("2") == []
+    (tmp_path / "trl/__init__.py").write_text("from transformers.utils import Gone\nclass GRPOTrainer: ...")
+    assert with_requests("2") != []
+
+
+def test_a_file_that_appears_behind_a_dangling_link_is_seen(installed, titles, tmp_path):
+    (tmp_path / "elsewhere").mkdir()
+    (tmp_path / "transformers/utils").mkdir(parents=True)
+    (tmp_path / "transformers/utils/__init__.py").symlink_to(tmp_path / "elsewhere/utils.py")
+    assert titles(installed(HEALTHY)) == []
+    (tmp_path / "elsewhere/utils.py").touch()
+    assert titles(installed({})) == ["error: trl 99.0 imports Here, which transformers 99.0 does not have"]

@@ -32,7 +32,11 @@ def packed(releases: Mapping[str, Closure]) -> dict[str, Any]:
             if table == "steps":
                 action, target, guard, arguments = row
                 number = guards.setdefault(json.dumps(guard), len(guards))
-                row = [action, target, *([number, arguments] if arguments else [number] if number else [])]
+                row = [action, target]
+                if number or arguments:
+                    row.append(number)
+                if arguments:
+                    row.append(arguments)
             span = spans.setdefault(_runs(positions), len(spans))
             tables[table].setdefault(module, {}).setdefault(name, []).append([span, *row])
     return {
@@ -49,9 +53,10 @@ def _fingerprint(closure: Closure) -> str:
 
 
 def _trimmed(definition: Definition) -> Sequence[Any]:
-    return (
-        definition if definition.signature else definition[:1] if definition.value is None else definition[:2]
-    )
+    """Without the trailing fields that have their default."""
+    if definition.signature:
+        return definition
+    return definition[:1] if definition.value is None else definition[:2]
 
 
 def _runs(positions: Sequence[int]) -> tuple[int, ...]:

@@ -9,6 +9,7 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
+from envcheck import python_syntax
 from envcheck.interfaces import python
 from envcheck.interfaces.python.package import PackageSource
 from envcheck.interfaces.python.summary import Summary
@@ -93,6 +94,6 @@ def _store() -> sqlite3.Connection:
 @cache
 def _reader_digest() -> str:
     """Changes with the code that makes a summary, but not with its comments or layout."""
-    paths = set(Path(python.__file__).parent.glob("*.py"))
+    paths = {*Path(python.__file__).parent.glob("*.py"), Path(python_syntax.__file__)}
     trees = (ast.parse(path.read_bytes()) for path in sorted(paths) if path.stem not in ("package", "script"))
     return hashlib.sha256("".join(map(ast.dump, trees)).encode()).hexdigest()[:12]

@@ -8,6 +8,7 @@ from datetime import date
 from typing import Any
 
 from envcheck.diagnose.import_proof import starts
+from envcheck.diagnose.import_proof.frameworks import trl
 from envcheck.diagnose.import_proof.members import ACCELERATOR, CONFIGS
 from envcheck.interfaces.python.record import ABSENT, top
 from envcheck.interfaces.python.scope import COVERED
@@ -102,7 +103,8 @@ def pack(records: Records) -> Mapping[str, Any]:
         }
         for package, releases in records.items()
     }
-    needs, met = _first_needs(), set[Need]()
+    needs = _first_needs()
+    met: set[Need] = set()
     while unmet := {need for need in needs - met if top(need.target) in closures}:
         package = min((top(need.target) for need in unmet), key=lambda name: _turn(name, met))
         asked = {need for need in unmet if top(need.target) == package}
@@ -122,7 +124,7 @@ def _turn(package: str, met: set[Need]) -> tuple[bool, int]:
 
 
 def _first_needs() -> set[Need]:
-    entries = (starts.TRAINER, starts.SERVER, starts.COMPILER, *starts.FRAMEWORKS.values())
+    entries = (starts.PLAIN_TRAINER, trl.SERVER, starts.COMPILER, *starts.TRAINERS.values())
     needs = needs_of(step for entry in (*entries, *starts.VLLM_MODELS.values()) for step in entry.steps)
     needs |= {Need("import", target) for target in _IMPORTED} | {Need("call", target) for target in _CALLED}
     needs.add(Need("value", starts.TORCH_ENABLED[1]))
@@ -132,6 +134,7 @@ def _first_needs() -> set[Need]:
 
 
 def _note_absences(module: str, closures: Iterable[Closure]) -> None:
+    """Record, for each release, the names of a public module that only other releases have."""
     names = {""}
     for closure in closures:
         summary = closure.source.summary(module)

@@ -1,0 +1,1 @@
+"""Where a run of each framework begins: one module each, named as the framework is in rules/frameworks."""
