@@ -6,13 +6,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from envcheck.catalog.rules import Rule
 from envcheck.commands.arguments import StrPath
 from envcheck.commands.facts import collect_machine
 from envcheck.commands.rulebook import chosen_rules
 from envcheck.commands.target import StatedTarget, with_target
 from envcheck.errors import InputError
 from envcheck.records.facts import Facts, Machine
-from envcheck.records.findings import Finding, Report, Unchecked, combined
+from envcheck.records.findings import Report, Unchecked, combined
 from envcheck.records.installs import InstallPlan, InstallStep, RequirementLine
 from envcheck.records.run import Location
 from envcheck.versions import within
@@ -53,7 +54,7 @@ def check(
         from envcheck.locking.dry_run import try_step
 
         resolver = try_step
-    reports = [_nothing_in(file) for file, plans in read.items() if not plans]
+    reports = [_nothing_in(file, chosen) for file, plans in read.items() if not plans]
     for plan in (plan for plans in read.values() for plan in plans):
         target = with_target(_install_machine(plan, here, stated), stated)
         reports.append(diagnose(predict(plan, target, resolver), chosen))
@@ -99,19 +100,11 @@ def _distinct(plans: Iterable[InstallPlan]) -> list[InstallPlan]:
     return list(kept.values())
 
 
-def _nothing_in(file: str) -> Report:
+def _nothing_in(file: str, rules: Sequence[Rule]) -> Report:
     """Only a note, since pre-commit passes every pyproject.toml, even one that only configures tools."""
-    note = Finding(
-        id="nothing-to-install",
-        severity="note",
-        title="This file names nothing to install",
-        detail="So nothing was checked.",
-        fix="Name the file that lists the requirements.",
-        evidence="proof",
-        location=Location(file),
-        sources=(),
-    )
-    return Report((note,))
+    from envcheck.diagnose.findings import reported
+
+    return Report(reported("nothing-to-install", rules, location=Location(file)))
 
 
 def _install_machine(plan: InstallPlan, here: Facts, stated: StatedTarget) -> Facts:

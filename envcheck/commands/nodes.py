@@ -4,7 +4,7 @@ from pathlib import Path
 
 from envcheck.commands.arguments import StrPath
 from envcheck.dumps.folder import read_folder
-from envcheck.dumps.snapshot import Shared, find_snapshot
+from envcheck.dumps.snapshot import find_snapshot
 from envcheck.errors import InputError
 from envcheck.probe.interpreter import find_python
 from envcheck.probe.ray_cluster import probe_cluster
@@ -26,8 +26,7 @@ def collect_nodes(
         raise InputError("--ray takes the address of a running cluster, such as auto or 10.0.0.1:6379")
     if timeout is not None and not 0 < timeout <= 3600:
         raise InputError(f"--timeout takes seconds, above 0 and up to an hour, not {timeout:g}")
-    shared: Shared = {}
     return {
-        name: said.get("failure") or find_snapshot(said["snapshot"], name, shared) or "it sent no snapshot"
+        name: said.get("failure") or find_snapshot(said["snapshot"], name) or "it sent no snapshot"
         for name, said in probe_cluster(ray, find_python(python), timeout or DEFAULT_TIMEOUT).items()
     }
