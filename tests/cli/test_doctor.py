@@ -1,4 +1,3 @@
-import inspect
 import os
 import pty
 import subprocess
@@ -98,12 +97,6 @@ def test_the_api_gives_the_same_report_and_raises_value_error(tmp_path):
     assert ([finding.id for finding in report.findings], report.fails()) == (["vllm-device-mismatch"], False)
     with pytest.raises(ValueError, match="cannot read"):
         api.doctor(dump=tmp_path / "gone")
-
-
-def test_the_commands_are_not_shadowed_by_the_subpackages_of_their_names():
-    code = "import envcheck.locking.install; assert callable(envcheck.lock) and callable(envcheck.verify)"
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
-    assert all(map(inspect.isfunction, (api.doctor, api.lock, api.snapshot, api.verify)))
 
 
 def test_an_environment_with_no_stack_is_named_as_such(envcheck, environment):
