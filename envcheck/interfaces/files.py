@@ -13,6 +13,9 @@ class PackageFiles(Protocol):
     def names(self, folder: str = "") -> list[str]:
         """Every file at any depth under `folder`, sorted."""
 
+    def files_in(self, folder: str) -> list[str]:
+        """The files directly in `folder`, sorted."""
+
     def exists(self, name: str) -> bool:
         """Whether there is a file or a folder of that name."""
 
@@ -29,6 +32,13 @@ class Folder:
 
     def names(self, folder: str = "") -> list[str]:
         return sorted(self._walk(folder.strip("/")))
+
+    def files_in(self, folder: str) -> list[str]:
+        # Asking `exists` also tells a subclass that notes what is consulted of this folder.
+        if not self.exists(folder):
+            return []
+        _, _, files = next(os.walk(self.root / folder), ("", [], []))
+        return sorted(f"{folder}/{name}" for name in files)
 
     def exists(self, name: str) -> bool:
         return os.access(f"{self.root}/{name}", os.F_OK)

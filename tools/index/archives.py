@@ -26,6 +26,9 @@ class Archive:
         prefix = f"{folder.strip('/')}/" if folder else ""
         return [name for name in self._names if name.startswith(prefix)]
 
+    def files_in(self, folder: str) -> list[str]:
+        return [name for name in self.names(folder) if name.rpartition("/")[0] == folder]
+
     def exists(self, name: str) -> bool:
         return name.rstrip("/") in self._known
 

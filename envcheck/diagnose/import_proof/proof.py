@@ -69,22 +69,19 @@ def _walked(facts: Facts) -> Proof:
     proof = Proof(*find_failures(stack), sorted(stack.asked))
     stack.save()
     if facts.site and not proof.failures:
-        paths: list[str | Path] = [*_watched(stack.consulted()), *_own_files()]
+        paths: list[str | Path] = [*set(map(_watched, stack.consulted())), *_own_files()]
         cache.store("proofs", _key(facts, facts.site), proof[1:], paths)
     return proof
 
 
-def _watched(paths: Sequence[str]) -> list[str]:
-    """The paths, less each missing one whose folder is among them: creating it would change the folder."""
-    listed = set(paths)
+def _watched(path: str) -> str:
+    """What to watch for a change to `path`: itself, or if it is missing the folder that it would change.
 
-    def is_covered(path: str) -> bool:
-        folder = path
-        while folder and not os.path.lexists(folder):
-            folder = folder.rpartition("/")[0]
-        return folder != path and folder in listed and os.path.isdir(folder)  # noqa: PTH112 - Path's may raise
-
-    return [path for path in listed if not is_covered(path)]
+    Modules are looked for in more places than they are found, so this spares a warm run many stat calls.
+    """
+    while not os.path.lexists(path) and (folder := path.rpartition("/")[0]):
+        path = folder
+    return path
 
 
 def _own_files() -> list[Path]:

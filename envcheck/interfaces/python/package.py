@@ -21,6 +21,7 @@ class PackageSource:
         self._summaries: dict[str, Summary] = {}
         self._paths: dict[str, str | None] = {}
         self._exports: dict[tuple[str, str | None], frozenset[str]] = {}
+        self._binaries: dict[str, list[str]] = {}  # by folder
         self._folders: dict[str, dict[str, list[str]]] = {}
 
     def definition(self, module: str, name: str) -> Definition:
@@ -87,7 +88,8 @@ class PackageSource:
         if module not in self._paths:
             stem = module.replace(".", "/")
             found = next(filter(self.files.exists, (f"{stem}/__init__.py", f"{stem}.py")), None)
-            found = found or self._compiled.get(stem)
+            if found is None and self._is_compiled(stem):
+                found = f"{stem}.so"
             if found is None and self.files.exists(stem):
                 found = stem
             self._paths[module] = found
@@ -100,11 +102,13 @@ class PackageSource:
     def _names(self) -> list[str]:
         return self.files.names(self.package)
 
-    @cached_property
-    def _compiled(self) -> dict[str, str]:
-        binaries = (name for name in self._names if name.endswith((".so", ".pyd", ".pyc")))
-        stems = (name.partition(".")[0] for name in binaries)
-        return {stem: f"{stem}.so" for stem in stems}
+    def _is_compiled(self, stem: str) -> bool:
+        """Whether there is a file such as STEM.abi3.so."""
+        folder = stem.rpartition("/")[0]
+        if folder not in self._binaries:
+            names = self.files.files_in(folder) if folder else []
+            self._binaries[folder] = [name for name in names if name.endswith((".so", ".pyd", ".pyc"))]
+        return any(name.startswith(f"{stem}.") for name in self._binaries[folder])
 
     def summary(self, module: str) -> Summary:
         if module not in self._summaries:

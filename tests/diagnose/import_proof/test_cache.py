@@ -99,3 +99,16 @@ def test_a_file_that_appears_behind_a_dangling_link_is_seen(installed, titles, t
     assert titles(installed(HEALTHY)) == []
     (tmp_path / "elsewhere/utils.py").touch()
     assert titles(installed({})) == ["error: trl 99.0 imports Here, which transformers 99.0 does not have"]
+
+
+def test_a_compiled_module_that_is_removed_is_seen(installed, titles, tmp_path):
+    files = {
+        "trl/__init__.py": "import vllm.kernels.fast\nclass GRPOTrainer: ...",
+        "vllm/kernels/__init__.py": "",
+        "vllm/kernels/fast.abi3.so": "",
+    }
+    assert titles(installed(files)) == []
+    (tmp_path / "vllm/kernels/fast.abi3.so").unlink()
+    assert titles(installed({})) == [
+        "error: trl 99.0 imports vllm.kernels.fast, which vllm 99.0 does not have"
+    ]
