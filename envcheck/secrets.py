@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import Iterator
+from collections.abc import Iterator
 
 # This module is also part of verify.py, so it keeps to the standard library of Python 3.8.
 # The patterns are strings, which `re` compiles on first use: most runs never need most of them.
@@ -27,20 +27,21 @@ _SECRET_NAME = (
     r"|(?:api|access|private|wandb|auth|account|license)_?key|(?:hf|hub|api|auth|access)_?token(?!s|iz|_id)"
     r"|(?:^|_)(?:token|key|pat|auth|pass|signature|sig)(?:_\d+)?$|_pwd$|^(?:token|key)_(?:value|str)$"
 )
+_SECRET_HINT = r"key|token(?!s|izer)|secret|pass|pwd|cred|auth|cookie|signature|_pat$"
 # A tokenizer's tokens and a data set's columns go by the same words.
 _HARMLESS_NAME = (
     r"(?:^|_)(?:pad|eos|bos|eot|unk|sep|cls|mask|image|video|audio|vision|special|stop|start|end|per|first"
     r"|last|next|new|max|think|seq|mean|sum)_token$"
     r"|(?:^|_)(?:prompt|response|input|output|label|answer|question|text|messages?|images?|videos?|tools"
     r"|chosen|rejected|thinking|template|reward|fn|source|sort|cache|triton|full|dict|metric)_key$"
-    r"|(?:^|_)(?:forward|backward)_pass$|_(?:file|path|dir)$|implicit_token$"
+    r"|(?:^|_)(?:forward|backward)_pass$|_(?:file|path|dir|error|exception|warning)$|implicit_token$"
 )
 # In a sentence these are ordinary words, as in "Missing key: lora_rank".
 _ORDINARY_WORDS = ("key", "token", "pass", "auth", "signature", "sig", "pat", "secret", "secrets")
-# A switch, a small number, or something that stands for a value.
+# A switch, a small number, a version, or something that stands for a value.
 _HARMLESS_VALUE = (
     r"(?i:none|null|true|false|yes|no|str)[.)\]}`]*|\d{0,3}[.)\]}`]*|\$[A-Z_][A-Z\d_]*|\$[{(].*|<[^>]*>?"
-    r"|[.*…]+[)\]}`]*|id=[\w.]+"
+    r"|[.*…]+[)\]}`]*|id=[\w.]+|\d{1,4}(?:\.\d{1,4}){1,3}[.)]?"
 )
 
 _TOKEN_SHAPE = (
@@ -65,12 +66,16 @@ _NAME_BEFORE_VALUE = (
 _NAMED_VALUE = r"""\\?"([^"\n]*?)\\?"|b?'([^'\n]*)'|['"]?(?:(?:Bearer|Basic|[Tt]oken) )?([^\s,;&'"`]+)"""
 # Commands and headers that take a secret with no name before it.
 _UNNAMED_VALUE = (
-    r"(?:\bBearer|\b(?:wandb|swanlab) login(?: +--?[a-z]+)*|\bdocker login\b[^\n]{0,200}? -p) +['\"]?"
-    r"(?![-$<])([^\s,;&'\"`]{8,})"
-    r"|(?<!\S)(?:-u|--user) +['\"]?[^\s:]{1,100}:(?![$/])([^\s'\"]{6,})"
+    r"""(?:\bBearer|\b(?:wandb|swanlab|clearml|comet|hf|huggingface-cli)['", ]{1,4}"""
+    r"""(?:auth['", ]{1,4})?login"""
+    r"""(?:['", ]{1,4}--?[a-z-]{1,30}){0,4}|\bdocker['", ]{1,4}login\b[^\n]{0,200}?['" ]-p)['", ]{1,4}"""
+    r"""(?![-$<]|[a-z]{1,12}\b)([^\s,;&'"`]{8,})"""
+    r"""|(?<!\S)(?:-u|--user) +['"]?[^\s:]{1,100}:(?![$/])([^\s'"]{6,})"""
 )
+# A URL that was taken for a file's path has lost one of its slashes.
 _URL_PARTS = (
-    r"""://(?:(?P<user>[^\s/"]*|[^\s/:@"]*:(?!\d+/)[^\s@"]{1,200})@)?"""
+    r"(?:://|\bhttps?:/(?!/))"
+    r"""(?:(?P<user>[^\s/"]*|[^\s/:@"]*:(?!\d+/)[^\s@"]{1,200})@)?"""
     r"""(?P<host>[^\s/?#"'`]*)(?P<path>[^\s?#"'`]*)(?:\?(?P<query>[^\s#"'`)]+))?"""
 )
 # A private index may keep its token in the path: after /t/, or as a folder of random characters.
@@ -85,6 +90,11 @@ def names_secret(name: str) -> bool:
     """Whether a variable, an option or a key of this name holds a secret."""
     snake_case = re.sub(r"(?<=[a-z])(?=[A-Z])|[-. ]+", "_", name).lower()
     return bool(re.search(_SECRET_NAME, snake_case)) and not re.search(_HARMLESS_NAME, snake_case)
+
+
+def may_name_secret(name: str) -> bool:
+    """A wider test than `names_secret`, for a variable that can be left out at no cost."""
+    return bool(re.search(_SECRET_HINT, name.lower()))
 
 
 def is_secret(name: str, value: object) -> bool:
@@ -115,6 +125,15 @@ def redact_output(text: str) -> str:
     return re.sub(_BARE_HEX_KEY, HIDDEN, redact(text))
 
 
+def hide_private_urls(text: str) -> str:
+    """`redact` for an installer's output. A private index may keep its token in any part of its URL."""
+
+    def shown(url: re.Match[str]) -> str:
+        return re.sub(r"://[^/]*@", "://", url[0]).partition("?")[0] if url[1] in PUBLIC_HOSTS else "<URL>"
+
+    return redact(re.sub(r"""\b(?:https?|file)://(?:[^/\s"]*@)?([^/\s`"')]*)[^\s`"')]*""", shown, text))
+
+
 def _shaped_spans(text: str) -> Iterator[tuple[int, int]]:
     for token in re.finditer(_TOKEN_SHAPE, text):
         yield token.span()
@@ -132,17 +151,22 @@ def _named_spans(text: str) -> Iterator[tuple[int, int]]:
         if found is None:
             continue
         group = found.lastindex or 0
-        value = found[group]
-        in_sentence = label["sign"] == ":" and name.lower() in _ORDINARY_WORDS
-        if in_sentence and re.fullmatch(r"[A-Z]?[a-z_.]+(?:\d+\.[a-z_.]*)*\W*", value):
-            continue
-        if not re.fullmatch(_HARMLESS_VALUE, value):
+        if not _is_harmless(name, label["sign"], found[group]):
             hidden_to = found.end(group)
             yield found.span(group)
 
 
+def _is_harmless(name: str, sign: str | None, value: str) -> bool:
+    if re.fullmatch(_HARMLESS_VALUE, value):
+        return True
+    if name == "key" and not re.match(r"[\w+/-]{8}", value):  # as in Hydra's `+key=value`
+        return True
+    is_word = re.fullmatch(r"[A-Z]?[a-z_.]+(?:\d+\.[a-z_.]*)*\W*", value)
+    return sign == ":" and name.lower() in _ORDINARY_WORDS and bool(is_word)
+
+
 def _url_spans(text: str) -> Iterator[tuple[int, int]]:
-    if "://" not in text:
+    if ":/" not in text:
         return
     for url in re.finditer(_URL_PARTS, text):
         if url["user"] and url["user"] != "git":  # git@ is every SSH remote's user

@@ -1,24 +1,19 @@
-"""A user's file as text, however it was saved."""
+"""A user's file as text: UTF-8, or UTF-16 with a byte order mark as PowerShell writes it."""
 
-import codecs
 import os
 import re
 import stat
 import sys
 from pathlib import Path
 
+import webencodings
+
 from envcheck.errors import InputError
 
 MAX_BYTES = 32 * 2**20
 
-# UTF-32 comes first: its little-endian mark starts with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
+# UTF-16 without a byte order mark and UTF-32 both show as NULs.
+NOT_TEXT = "is a binary file, or text in an encoding that is not read. If it is text, save it as UTF-8"
 
 
 def read_text(path: Path, *, keep_line_ends: bool = False) -> str:
@@ -51,25 +46,7 @@ def read_stdin() -> str:
 def decode(data: bytes, name: str, *, keep_line_ends: bool = False) -> str:
     if len(data) > MAX_BYTES:
         raise InputError(f"{name} is larger than {MAX_BYTES // 2**20} MiB")
-    text = data.decode(encoding_of(data), errors="replace")
+    text, _ = webencodings.decode(data, "utf-8")
     if "\0" in text:
-        raise InputError(f"{name} is a binary file, not text")
+        raise InputError(f"{name} {NOT_TEXT}")
     return text if keep_line_ends else re.sub(r"\r+\n|\r", "\n", text)
-
-
-def encoding_of(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    head = data[:200]
-    for zeros, others, encoding in (
-        (head[1::2], head[::2], "utf-16-le"),
-        (head[::2], head[1::2], "utf-16-be"),
-    ):
-        if zeros.count(0) > 0.8 * len(zeros) and 0 not in others:
-            return encoding
-    try:
-        data.decode("utf-8")
-    except UnicodeDecodeError:
-        return "cp1252"
-    return "utf-8"

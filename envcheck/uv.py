@@ -1,6 +1,5 @@
 """Run the uv that is installed with envcheck, with the user's index settings and none of their others."""
 
-import json
 import os
 import re
 import subprocess
@@ -9,9 +8,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import tomli_w
 from uv import find_uv_bin
 
 from envcheck.errors import InputError
+from envcheck.secrets import hide_private_urls
 from envcheck.uv_config import index_settings
 
 # They would add to the request or redirect the install. Index, cache and certificate settings are honoured.
@@ -19,8 +20,6 @@ _REDIRECTING = re.compile(
     r"VIRTUAL_ENV|CONDA_PREFIX|UV_(PYTHON|SYSTEM_PYTHON|CONSTRAINT|OVERRIDE|EXCLUDE|EXCLUDE_NEWER|RESOLUTION"
     r"|PRERELEASE|TORCH_BACKEND|NO_BUILD|NO_BINARY|NO_VERIFY_HASHES|NO_CONFIG|CONFIG_FILE|WORKING_DIR|PROJECT)"
 )
-_URL = re.compile(r"\b(?:https?|file)://(?:[^/\s\"]*@)?([^/\s`\"')]*)[^\s`\"')]*")
-_PUBLIC_HOSTS = {"pypi.org", "files.pythonhosted.org", "download.pytorch.org", "github.com"}
 
 
 def run_uv(
@@ -31,9 +30,7 @@ def run_uv(
     inherited = {name: value for name, value in os.environ.items() if not _REDIRECTING.fullmatch(name)}
     try:
         with tempfile.NamedTemporaryFile("w", encoding="utf-8", prefix="envcheck-", suffix=".toml") as config:
-            config.writelines(
-                f"{key} = {_toml(value)}\n" for key, value in {**users, **(settings or {})}.items()
-            )
+            config.write(tomli_w.dumps({**users, **(settings or {})}))
             config.flush()
             done = subprocess.run(
                 [find_uv_bin(), *arguments, f"--config-file={config.name}", "--color=never", "--quiet"],
@@ -48,29 +45,6 @@ def run_uv(
     except OSError as error:
         raise InputError(f"cannot run uv: {error.strerror}") from error
     if config.name in done.stderr:  # it quotes the line, which may hold a password
-        raise InputError(f"uv rejects your index settings: {_redacted(done.stderr.splitlines()[-1])}")
-    done.stderr = _redacted(done.stderr).strip()
+        raise InputError(f"uv rejects your index settings: {hide_private_urls(done.stderr.splitlines()[-1])}")
+    done.stderr = hide_private_urls(done.stderr).strip()
     return done
-
-
-def source_of_packages() -> str:
-    """A text that changes when the index settings do. It may hold credentials."""
-    variables = sorted((name, value) for name, value in os.environ.items() if name.startswith("UV_"))
-    return repr((index_settings(), variables, Path(find_uv_bin()).stat().st_size))
-
-
-def _redacted(text: str) -> str:
-    """A private index may keep its token in any part of the URL, so none of it is shown."""
-
-    def shown(url: re.Match[str]) -> str:
-        return re.sub(r"://[^/]*@", "://", url[0]).partition("?")[0] if url[1] in _PUBLIC_HOSTS else "<URL>"
-
-    return _URL.sub(shown, text)
-
-
-def _toml(value: Any) -> str:
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{json.dumps(key)} = {_toml(each)}" for key, each in value.items()) + "}"
-    if isinstance(value, list | tuple):
-        return "[" + ", ".join(map(_toml, value)) + "]"
-    return json.dumps(value, ensure_ascii=False, default=str)

@@ -1,9 +1,9 @@
 """Versions as they are found in the wild, where not every one follows PEP 440."""
 
-import re
 from functools import cache
 
 from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 
@@ -46,9 +46,17 @@ def within(version: str | None, bounds: str) -> bool | None:
             verdicts.append(bound.contains(parsed, prereleases=True))
         else:
             verdicts.append(None if edge == release else bound.contains(release))
-    return False if False in verdicts else None if None in verdicts else True
+    if False in verdicts:
+        return False
+    return None if None in verdicts else True
+
+
+def admits_python(specifier: SpecifierSet | str, python: str) -> bool:
+    """Whether a requires-python range admits this Python. "3.10" stands for any of its patch releases."""
+    versions = [python] if python.count(".") > 1 else (f"{python}.{patch}" for patch in range(100))
+    return any(map(_specifier(str(specifier)).contains, versions))
 
 
 def canonical(name: str) -> str:
-    """PEP 503's form of a name; packaging.utils has it too, but is slow to import."""
-    return re.sub(r"[-_.]+", "-", name).lower()
+    """A distribution's name as PEP 503 compares it: "Flash_Attn" is "flash-attn"."""
+    return canonicalize_name(name)

@@ -1,4 +1,4 @@
-"""Text decoding, versions and the cache."""
+"""Text decoding, URLs, versions and the cache."""
 
 import pytest
 from hypothesis import given
@@ -7,21 +7,36 @@ from hypothesis import strategies as st
 from envcheck import cache
 from envcheck.errors import InputError
 from envcheck.text import decode
+from envcheck.urls import file_name
 from envcheck.versions import within
 
 LINES = st.lists(st.text(st.characters(categories=["L", "N", "P"]), max_size=20), max_size=5)
 
 
-@given(
-    LINES, st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-32"]), st.sampled_from(["\n", "\r\n", "\r"])
-)
+@given(LINES, st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]), st.sampled_from(["\n", "\r\n", "\r"]))
 def test_text_is_the_same_however_it_was_saved(lines, encoding, line_end):
     assert decode(line_end.join(lines).encode(encoding), "f") == "\n".join(lines)
 
 
-@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "cp1252"])
-def test_text_without_a_mark_is_recognised(encoding):
-    assert decode("trl==0.14.0  # café".encode(encoding), "f") == "trl==0.14.0  # café"
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32"])
+def test_text_in_an_encoding_that_is_not_read_is_told_to_be_saved_as_utf_8(encoding):
+    with pytest.raises(InputError, match="save it as UTF-8"):
+        decode("trl==0.14.0".encode(encoding), "f")
+
+
+def test_a_stray_byte_spoils_only_itself():
+    assert decode(b"# caf\xe9\n" + "-r 依赖.txt".encode(), "f") == "# caf\ufffd\n-r 依赖.txt"
+
+
+@pytest.mark.parametrize(
+    ("url", "name"),
+    [
+        ("https://example.org/a/torch-2.6.0%2Bcu124.whl?next=/b#sha256=0", "torch-2.6.0+cu124.whl"),
+        ("https://[masked]/trl/", "trl"),
+    ],
+)
+def test_a_file_name_has_no_query_fragment_or_quoting(url, name):
+    assert file_name(url) == name
 
 
 def test_a_binary_file_is_refused():

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 from typing import Literal
-from urllib.parse import unquote
 
 from envcheck.dumps.merge import listing
 from envcheck.dumps.names import NAME, VERSION, is_known, leading_version, package_name
 from envcheck.records.facts import Facts, Package
+from envcheck.urls import file_name
 from envcheck.versions import canonical, within
 
 _HEADER = re.compile(r"\|?\s*Package[\s|]+Version\b.*")
@@ -124,7 +124,7 @@ def _frozen(line: str) -> Iterator[Package]:
         yield Package(canonical(note[1]), leading_version(note[2]), origin="editable")
     elif editable := _EDITABLE.fullmatch(line):
         egg = re.search(rf"#egg=({NAME})", editable[1])
-        name = package_name(egg[1] if egg else editable[1].rstrip("/").rpartition("/")[2])
+        name = package_name(egg[1] if egg else file_name(editable[1]))
         if egg or is_known(name):
             yield Package(name, None, origin="editable", source=_commit(editable[1]))
     elif direct := _DIRECT.match(line := _BULLET.sub("", line)):
@@ -143,7 +143,7 @@ def _from_url(name: str, url: str) -> Package:
     """Only the file's name or the commit is kept: the rest may hold a password or a user's name."""
     if re.match(r"(git|hg|svn|bzr)\+", url):
         return Package(name, None, origin="vcs", source=_commit(url))
-    file = unquote(re.split("[?#]", url)[0].rpartition("/")[2])
+    file = file_name(url)
     if wheel := re.fullmatch(r"[\w.]+-(\d[\w.+!]*)-[\w.-]+\.whl", file):
         return Package(name, leading_version(wheel[1]), origin="file", source=file)
     if sdist := re.fullmatch(r"[\w.-]+?-(\d[\w.+!]*?)\.(tar\.gz|zip)", file):

@@ -1,8 +1,8 @@
 """A log of any size, cut down to its start, its end and the passages around its errors."""
 
-import codecs
 import gzip
 import io
+import re
 import sys
 import zlib
 from collections import deque
@@ -11,8 +11,10 @@ from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
+from webencodings import IncrementalDecoder
+
 from envcheck.errors import InputError
-from envcheck.text import encoding_of
+from envcheck.text import NOT_TEXT
 
 CHUNK = 2**20
 _WHOLE = 4  # chunks; a log that is no longer is kept whole
@@ -112,7 +114,8 @@ def _marks(chunk: bytes, following: bytes) -> Iterator[tuple[int, bytes]]:
                 break
             yield at, mark
         else:
-            marks += _FATAL_MARKS * (len(marks) == len(_MARKS))
+            if len(marks) == len(_MARKS):
+                marks += _FATAL_MARKS
 
 
 def _fingerprint(before: bytes, onward: bytes, mark: bytes) -> tuple[bytes, bytes]:
@@ -135,15 +138,21 @@ def _joined(parts: Iterable[Passage]) -> list[Passage]:
 
 
 def _chunks(file: io.BufferedReader, name: str) -> Iterator[bytes]:
-    """In UTF-8, or in another encoding that extends ASCII."""
+    """The log's text, as UTF-8."""
     source = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
-    first = source.read(CHUNK)
-    chunks: Iterator[bytes] = chain([first], iter(lambda: source.read(CHUNK), b""))
-    encoding = encoding_of(first[:200])
-    if encoding.startswith(("utf-16", "utf-32")):
-        return (text.encode() for text in codecs.iterdecode(chunks, encoding, "replace"))
-    # Zeros do not tell: a log that was rotated, or written from two machines, has runs of them.
-    sample = first[:65536].replace(b"\0", b"")
-    if len(sample) - len(sample.translate(None, _CONTROLS)) > len(sample) // 50:
-        raise InputError(f"{name} is a binary file, not a log")
-    return chunks
+    decoder = IncrementalDecoder("utf-8")
+    chunks = (
+        decoder.decode(chunk, final=len(chunk) < CHUNK).encode()
+        for chunk in iter(lambda: source.read(CHUNK), b"")
+    )
+    first = next(chunks, b"")
+    if not _is_text(first[:65536]):
+        raise InputError(f"{name} {NOT_TEXT}")
+    return chain([first], chunks)
+
+
+def _is_text(sample: bytes) -> bool:
+    # A log that was rotated, or whose file system crashed, has long runs of NULs and is still a log.
+    sample = re.sub(rb"\0{8,}", b"", sample)
+    controls = len(sample) - len(sample.translate(None, _CONTROLS))
+    return controls <= len(sample) // 50 and sample.count(0) <= len(sample) // 4

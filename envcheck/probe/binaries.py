@@ -14,8 +14,8 @@ from envcheck.interfaces.elf import Elf, ElfError
 from envcheck.interfaces.files import Folder
 from envcheck.interfaces.loader import DamagedError, Library, Process, Refusal
 from envcheck.interfaces.mangling import is_torch_symbol
-from envcheck.probe.editable import editable_roots
 from envcheck.records.facts import Build, Facts, Linkage, Package, Site, Unresolved
+from envcheck.urls import editable_roots
 from envcheck.versions import parse_version
 
 Whence = Literal["LD_LIBRARY_PATH", "environment", "system"]

@@ -3,17 +3,15 @@
 importlib.metadata takes ten times as long, as it parses every README, and hides duplicates.
 """
 
-import json
 import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
-from urllib.parse import unquote, urlsplit
 
 from envcheck.records.facts import Copy, Origin, Package
+from envcheck.urls import file_name, read_direct_url
 from envcheck.versions import canonical
 
 # pip renames a folder to "~..." while it uninstalls, and leaves it if it is interrupted.
@@ -124,19 +122,17 @@ def _origin(path: Path, installer: str, egg: bool) -> tuple[Origin | None, str |
     if egg:
         in_site = {"site-packages", "dist-packages"} & set(path.parts)
         return (None if in_site else "editable"), None
-    text = _text(path / "direct_url.json")
-    if not text:
+    if not os.path.exists(path / "direct_url.json"):  # noqa: PTH110 - never raises
         return "index", None
-    try:
-        direct: Any = json.loads(text)
-        if "vcs_info" in direct:
-            return "vcs", str(direct["vcs_info"].get("commit_id", "")) or None
-        if direct.get("dir_info", {}).get("editable"):
-            return "editable", None
-        file_name = unquote(urlsplit(direct["url"]).path).rpartition("/")[2]
-    except (ValueError, LookupError, TypeError, AttributeError):
+    direct = read_direct_url(path)
+    if direct is None:
         return None, None
-    return "file", file_name if file_name.endswith(".whl") else None
+    if direct.vcs_info:
+        return "vcs", direct.vcs_info.commit_id or None
+    if direct.dir_info and direct.dir_info.editable:
+        return "editable", None
+    file = file_name(direct.url)
+    return "file", file if file.endswith(".whl") else None
 
 
 def _text(path: Path) -> str:

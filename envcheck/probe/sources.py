@@ -16,8 +16,8 @@ from envcheck.interfaces import python
 from envcheck.interfaces.files import Folder
 from envcheck.interfaces.python.record import OPAQUE, Definition, Source, Step
 from envcheck.interfaces.python.scope import FOLLOWED
-from envcheck.probe.editable import editable_roots
 from envcheck.records.facts import Site
+from envcheck.urls import editable_roots
 from envcheck.versions import canonical
 
 if TYPE_CHECKING:

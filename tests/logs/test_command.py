@@ -33,7 +33,7 @@ def test_an_unknown_error_is_shown_with_its_line_and_exit_0(envcheck, traceback,
         lambda text: text.replace("\n", "\r\n").encode(),
         lambda text: text.encode("utf-8-sig"),
         lambda text: text.encode("utf-16"),
-        lambda text: text.encode("utf-16-be"),
+        lambda text: ("\ufeff" + text).encode("utf-16-be"),
         lambda text: gzip.compress(text.encode()),
         lambda text: b"\0" * 999 + text.encode(),
     ],
@@ -52,6 +52,8 @@ def test_however_a_log_was_saved_the_report_is_the_same(save, traceback, tmp_pat
     [
         (None, "No such file"),
         (bytes(range(256)) * 9, "binary file"),
+        ("Error: no\n".encode("utf-16-le"), "save it as UTF-8"),
+        ("Error: no\n".encode("utf-32"), "save it as UTF-8"),
         (gzip.compress(b"log" * 99, mtime=0)[:20], "cannot read"),
     ],
 )

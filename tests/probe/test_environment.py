@@ -36,8 +36,16 @@ def test_a_conda_environment_is_told_from_its_metadata(environment):
     ("direct", "origin", "source"),
     [
         ({"url": "file:///home/ann/trl", "dir_info": {"editable": True}}, "editable", None),
-        ({"url": "https://ann:pw@host/trl.git", "vcs_info": {"commit_id": "abc123"}}, "vcs", "abc123"),
-        ({"url": "https://host/a-1%2Bcu12-py3-none-any.whl?token=x"}, "file", "a-1+cu12-py3-none-any.whl"),
+        (
+            {"url": "https://ann:pw@host/trl.git", "vcs_info": {"vcs": "git", "commit_id": "abc123"}},
+            "vcs",
+            "abc123",
+        ),
+        (
+            {"url": "https://host/a-1%2Bcu12-py3-none-any.whl?token=x", "archive_info": {}},
+            "file",
+            "a-1+cu12-py3-none-any.whl",
+        ),
         ({"url": "file:///home/ann/project", "dir_info": {}}, "file", None),
         ([], None, None),
     ],
