@@ -2,14 +2,14 @@
 
 import re
 
+from envcheck.secrets import may_name_secret
+
 _TRAINING = re.compile(
     r"(CUDA|NCCL|TORCH|PYTORCH|VLLM|TRITON|DS|ACCELERATE|FLASH_ATTENTION|FLASHINFER|UNSLOTH|VERL|RAY|HIP|ROCR"
     r"|CUBLAS|CUDNN|GLOO)_\w+|LD_LIBRARY_PATH|LD_PRELOAD|NVIDIA_DRIVER_CAPABILITIES|OMP_NUM_THREADS"
 )
-_PRIVATE = re.compile(
-    r"KEY|TOKEN(?!S|IZER)|SECRET|PASS|PWD|CRED|AUTH|COOKIE|HOST|ADDR|_IP|URL|URI|ENDPOINT|PROXY|SERVER|USER"
-    r"|_P?ID$|_NAME|REDIS|JSON",
-    re.IGNORECASE,
+_USER_OR_HOST = re.compile(
+    r"HOST|ADDR|_IP|URL|URI|ENDPOINT|PROXY|SERVER|USER|_P?ID$|_NAME|REDIS|JSON", re.IGNORECASE
 )
 
 
@@ -19,7 +19,7 @@ def bears_on_training(name: str) -> bool:
 
 def is_private(name: str) -> bool:
     """Whether the name suggests a secret, a user or a host."""
-    return bool(_PRIVATE.search(name))
+    return may_name_secret(name) or bool(_USER_OR_HOST.search(name))
 
 
 def differs_by_node(name: str) -> bool:

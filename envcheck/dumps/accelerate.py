@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from itertools import takewhile
 
+from envcheck.secrets import is_secret
+
 _HEADING = re.compile(r"- Accelerate (?:default )?config:\s*(.*)")
 _ENTRY = re.compile(r"- ([a-z_0-9]+): (.*)")
 _NESTED = re.compile(r"'(\w+)': ('[^']*'|\w+)")
@@ -25,7 +27,9 @@ def read(lines: Sequence[str]) -> dict[str, object]:
         for name, value in nested or [(key, text)]:
             if name.endswith("_file"):  # it holds settings that we cannot see
                 return {}
-            if (word := _HARMLESS.fullmatch(value)) and not _PRIVATE.search(name):
+            if (word := _HARMLESS.fullmatch(value)) and not (
+                _PRIVATE.search(name) or is_secret(name, word[1])
+            ):
                 config[name] = _typed(word[1])
     return config if "distributed_type" in config else {}
 

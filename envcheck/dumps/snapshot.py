@@ -9,6 +9,7 @@ from typing import Literal
 
 from envcheck.errors import InputError
 from envcheck.records.facts import Facts, Machine, Package
+from envcheck.records.redaction import redacted
 
 FORMAT = 1
 _MARK = "envcheck_snapshot"
@@ -28,9 +29,6 @@ _TELLING_VALUE = re.compile(
     r"|backend)"
 )
 _HIDDEN = "..."
-_PACKAGES = re.compile(rf'\{{\n "{_MARK}": {FORMAT},\n "packages": \{{(?=\n)')
-
-Shared = dict[str, Mapping[str, Package]]  # the packages of the snapshots read so far, by their text
 
 
 @dataclass(frozen=True)
@@ -47,6 +45,7 @@ class _Snapshot:
     machine: Machine = field(default_factory=Machine)
     variables: Mapping[str, str] = field(default_factory=dict)
     variables_whole: bool = False
+    accelerate_config: Mapping[str, bool | int | str | None] = field(default_factory=dict)
 
 
 def write_snapshot(facts: Facts) -> str:
@@ -60,24 +59,19 @@ def write_snapshot(facts: Facts) -> str:
         machine=replace(facts.machine, cuda_home=cuda_home and _anonymous_path(cuda_home)),
         variables={name: _anonymous_value(value) for name, value in facts.variables.items()},
     )
-    return json.dumps({_MARK: FORMAT, **asdict(stored)}, indent=1) + "\n"
+    record = {_MARK: FORMAT, **asdict(redacted(stored))}
+    if not stored.accelerate_config:  # only a pasted `trl env` or its like has one
+        del record["accelerate_config"]
+    return json.dumps(record, indent=1) + "\n"
 
 
-def find_snapshot(text: str, name: str, shared: Shared | None = None) -> Facts | None:
+def find_snapshot(text: str, name: str) -> Facts | None:
     """The snapshot in `text`, which may have a title or a fence around it; None if there is none."""
-    start = re.search(rf'\{{\s*"{_MARK}"', text) or (f'"{_MARK}"' in text and re.search(r"\{", text))
-    if not start:
+    if f'"{_MARK}"' not in text:
         return None
-    # A cluster's snapshots differ only in the few lines after their packages, which are read once.
-    listing = _PACKAGES.match(text, start.start())
-    end = text.find("\n },\n", listing.end()) if listing else -1
-    if shared is not None and listing and end > 0:
-        packages = text[listing.end() : end]
-        if packages not in shared:
-            shared[packages] = _read(text, start.start(), name).packages
-        rest = _read(text[: listing.end()] + text[end:], start.start(), name)
-        return replace(rest, packages=shared[packages])
-    return _read(text, start.start(), name)
+    # The mark comes first, unless a tool has sorted the keys.
+    start = re.search(rf'\{{\s*"{_MARK}"', text) or re.search(r"\{", text)
+    return _read(text, start.start(), name) if start else None
 
 
 @cache

@@ -3,29 +3,10 @@
 import re
 
 from envcheck.logs.failures import Error
+from envcheck.secrets import redact_output
 
 _WIDTH = 400
-_NAME = (
-    r"(?:(?<![a-z])(?<!eos_)(?<!pad_)(?<!bos_)(?:hf)?token(?![a-z]|_id)|secret|passw(?:or)?d|pwd|credential"
-    r"|(?:api|access|private|wandb|auth)[_ -]?key|signature|authorization|cookie|use_wandb)"
-)
-_VALUE = r"""(?:"[^"]*"|'[^']*'|(?:(?:Bearer|Basic|token) )?[^\s,;&'"]+)"""
-_SECRETS = re.compile(
-    rf"""(?P<kept>{_NAME}[\w-]{{0,30}}\\?['"]?\s{{0,3}}[:=]\s{{0,3}}"""
-    rf"""|--[\w-]{{0,30}}?{_NAME}[\w-]{{0,30}}['",]{{0,2}}\s+"""
-    rf"|\bBearer\s+){_VALUE}"
-    r"|(?P<scheme>://)[^\s/]+(?=@)"
-    r"|(?P<query>[?&](?:sig|key|code)=)[^\s&]+"
-    r"|(?-i:\b(?:hf_(?=[a-z]*[A-Z\d]|[a-z]{20})|gh[pousr]_|github_pat_|glpat-|sk-|xox[a-z]-|pypi-"
-    r"|wandb_v1_|AKIA|ASIA|eyJ))"
-    r"[\w.-]{12,}|\b[0-9a-f]{40}\b",
-    re.IGNORECASE,
-)
 _INSTALLATION = re.compile(r"[^\s\"'(]{1,300}[/\\](?:site|dist)-packages[/\\]")
-
-
-def redacted(text: str) -> str:
-    return _SECRETS.sub(lambda found: f"{found['kept'] or found['scheme'] or found['query'] or ''}***", text)
 
 
 def excerpt(error: Error, matched: str = "") -> str:
@@ -40,5 +21,5 @@ def excerpt(error: Error, matched: str = "") -> str:
 
 
 def quoted(line: str) -> str:
-    line = _INSTALLATION.sub("…/", redacted(line.strip()))
+    line = _INSTALLATION.sub("…/", redact_output(line.strip()))
     return line if len(line) <= _WIDTH else f"{line[: _WIDTH - 1]}…"

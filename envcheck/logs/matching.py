@@ -12,12 +12,12 @@ from envcheck.diagnose.conditions import evaluate
 from envcheck.diagnose.judge import Hit, hits, judge, root_causes
 from envcheck.diagnose.outcome import Fault, Unknown
 from envcheck.diagnose.wording import fill
-from envcheck.logs.excerpt import redacted
 from envcheck.logs.failures import Error, Failure
 from envcheck.logs.frames import package_at, packages_in
 from envcheck.logs.kinds import READERS
 from envcheck.logs.origin import is_wrapper, ranked_errors
 from envcheck.records.facts import Facts
+from envcheck.secrets import redact_output
 
 _IDENTIFIER = re.compile(r"\b[a-z]{2,}_\w{6,}")
 
@@ -123,7 +123,9 @@ class Matcher:
         if rule.unless and evaluate(rule.unless, facts).holds:
             yield Cause(rule, Standing.REFUTED, error, match[0])
         elif rule.only_in_logs:
-            said = {name: redacted(value) for name, value in match.groupdict().items() if value is not None}
+            said = {
+                name: redact_output(value) for name, value in match.groupdict().items() if value is not None
+            }
             reader = READERS.get(rule.id)
             if fault := reader(said, error, facts) if reader else Fault(said):
                 standing = Standing.GENERAL if "*" in rule.gives_way_to else Standing.EVIDENT

@@ -6,6 +6,7 @@ from typing import Literal
 
 from envcheck.records.lock import Locked
 from envcheck.records.memory import Memory
+from envcheck.records.redaction import redacted
 from envcheck.records.run import Location
 
 Severity = Literal["error", "warning", "note"]
@@ -61,6 +62,11 @@ class Report:
     changes: tuple[Change, ...] | None = None
     nodes: int | None = None  # of a cluster, silent ones included
     passed: int = 0  # checks that had the facts they need and found nothing
+
+    def __post_init__(self) -> None:
+        # Findings quote the user's files and logs. Hiding secrets here means that no check can forget to.
+        for name, part in vars(self).items():
+            object.__setattr__(self, name, redacted(part))
 
     def fails(self, *, strict: bool = False) -> bool:
         failing = ("error", "warning") if strict else ("error",)

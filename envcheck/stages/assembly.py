@@ -1,11 +1,11 @@
-"""Join the modules of script/ into the one file that a lock folder holds as verify.py."""
+"""Join the modules of script/, and secrets.py, into the one file that a lock folder holds as verify.py."""
 
 import ast
 from collections import defaultdict
 from functools import cache
 from pathlib import Path
 
-_PACKAGE = "envcheck.stages.script."
+_ROOT = Path(__file__).parents[2]
 _HEAD = '''"""Prove that this Python environment can run GRPO: python verify.py [--stage NAME] [--require-gpu]
 
 Each stage runs offline, in a process and a temporary folder of its own.
@@ -41,22 +41,22 @@ def standalone_script() -> str:
     names: defaultdict[str, set[str]] = defaultdict(set)
 
     def add(part: str) -> None:
-        source = Path(__file__).with_name("script").joinpath(f"{part}.py").read_text(encoding="utf-8")
+        source = _ROOT.joinpath(*part.split(".")).with_suffix(".py").read_text(encoding="utf-8")
         tree, end = ast.parse(source), 0
         for node in tree.body[1:]:
             if isinstance(node, ast.Import):
                 modules.update(alias.name for alias in node.names)
             elif not isinstance(node, ast.ImportFrom):
                 break
-            elif not (module := str(node.module)).startswith(_PACKAGE):
+            elif not (module := str(node.module)).startswith("envcheck."):
                 names[module].update(alias.name for alias in node.names)
-            elif module.removeprefix(_PACKAGE) not in sections:
-                add(module.removeprefix(_PACKAGE))
+            elif module not in sections:
+                add(module)
             end = node.end_lineno or end
         heading = [f"# {line}".rstrip() for line in ("-" * 108, *str(ast.get_docstring(tree)).splitlines())]
         sections[part] = "\n".join([*heading, *source.splitlines()[end:]])
 
-    add("command")
+    add("envcheck.stages.script.command")
     imports = [f"import {module}" for module in sorted(modules - _IN_HEAD)]
     imports += [
         f"from {one} import {', '.join(sorted(names[one]))}" for one in sorted(names.keys() - _IN_HEAD)

@@ -1,6 +1,7 @@
 import pytest
 
 from envcheck.dumps import read_listing
+from envcheck.dumps.snapshot import find_snapshot, write_snapshot
 
 ENTRIES = """\
 \t- distributed_type: DEEPSPEED
@@ -24,6 +25,13 @@ def test_the_default_config_is_read_by_dotted_keys_without_the_host(heading):
         "deepspeed_config.zero3_init_flag": True,
         "deepspeed_config.zero_stage": 3,
     }
+
+
+def test_a_snapshot_of_a_listing_keeps_the_config():
+    facts = read_listing("- Accelerate config: \n" + ENTRIES, "paste")
+    kept = find_snapshot(write_snapshot(facts), "snapshot").accelerate_config
+    assert kept["deepspeed_config.zero_stage"] == 3
+    assert repr(kept) == repr(facts.accelerate_config)  # False is not 0
 
 
 def test_a_config_that_defers_to_another_file_is_unknown():

@@ -1,6 +1,6 @@
 import pytest
 
-from envcheck.logs.excerpt import redacted
+from envcheck.secrets import redact_output
 
 SECRET = "Zq7" + "x9Kd" * 8
 
@@ -34,4 +34,4 @@ def test_no_secret_reaches_a_finding(form, error, traceback, explained):
     "text", ["max_tokens=512 pad_token_id=0", "in hf_hub_download", "full_key: trainer.nnodes", "tokens: 259"]
 )
 def test_what_only_resembles_a_secret_is_kept(text):
-    assert redacted(text) == text
+    assert redact_output(text) == text

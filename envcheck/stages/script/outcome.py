@@ -7,6 +7,8 @@ import signal
 import traceback
 from typing import Literal, NamedTuple, Sequence
 
+from envcheck.secrets import redact_output
+
 
 class Result(NamedTuple):
     status: Literal["passed", "failed", "skipped", "absent"]
@@ -70,6 +72,5 @@ def shorten(message: str) -> str:
 
 
 def without_secrets(text: str) -> str:
-    """Drop a URL's password and query, a Hub token, and the terminal's colour codes."""
-    text = re.sub(r"(://[^\s?]{0,2000})\?\S+", r"\1", re.sub(r"://[^/\s]*@", "://", text))
-    return re.sub(r"\bhf_[A-Za-z0-9]{20,}", "hf_...", re.sub(r"\x1b\[[\d;]*[A-Za-z]", "", text))
+    """The terminal's colour codes go first, since one may stand between a name and its value."""
+    return redact_output(re.sub(r"\x1b\[[\d;]*[A-Za-z]", "", text))
