@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -51,6 +52,8 @@ def test_an_installed_copy_runs_doctor_and_lock(source, copy, tmp_path):
     if source == "wheel":
         run(uv, "build", "--out-dir", tmp_path, cwd=copy, check=True)
         [package] = tmp_path.glob("grpo_envcheck-*.whl")
+        shipped = {Path(name).name for name in zipfile.ZipFile(package).namelist() if "/lockfiles/" in name}
+        assert shipped == {"requirements.txt", "envcheck.lock.json"}
     else:
         package = f"git+file://{copy}"
     places = os.environ | {"UV_TOOL_DIR": str(tmp_path / "tools"), "UV_TOOL_BIN_DIR": str(tmp_path / "bin")}
@@ -65,6 +68,8 @@ def test_an_installed_copy_runs_doctor_and_lock(source, copy, tmp_path):
     assert "FROM" in (tmp_path / "out/Dockerfile").read_text()
     offline = run(envcheck, "lock", "trl-vllm", "--offline", *H100, "--out", "shipped", cwd=tmp_path)
     assert offline.returncode == 0, offline.stdout + offline.stderr
+    assert "COPY verify.py" in (tmp_path / "shipped/Dockerfile").read_text()
+    run(sys.executable, "shipped/verify.py", "--help", cwd=tmp_path, check=True)
 
 
 @pytest.mark.network

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from urllib.parse import unquote
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
@@ -11,6 +10,7 @@ from envcheck import toml
 from envcheck.catalog import index
 from envcheck.catalog.cuda import driver_ceiling, driver_runs, major, runs_on
 from envcheck.catalog.torch_builds import cuda_builds, local_tag
+from envcheck.diagnose.findings import reported
 from envcheck.errors import InputError
 from envcheck.locking.mirrors import TORCH_FAMILY, is_plain, torch_listing
 from envcheck.locking.options import LockOptions
@@ -19,7 +19,7 @@ from envcheck.locking.resolver import NoResolutionError, UnreachableError, compi
 from envcheck.locking.search import ResolvedStack, best_stack
 from envcheck.locking.unrunnable import unrunnable_releases
 from envcheck.records.facts import Facts
-from envcheck.records.findings import Finding
+from envcheck.urls import file_name
 from envcheck.versions import within
 
 _BACKENDS_TRIED = 2
@@ -27,7 +27,7 @@ _BACKENDS_TRIED = 2
 
 def fetch_pin(name: str, url: str, options: LockOptions) -> Pin | None:
     """The wheel with its hash, or None if the server lacks it. uv keeps the download for the install."""
-    options.progress(f"Fetching {unquote(url.rpartition('/')[2])} to hash it")
+    options.progress(f"Fetching {file_name(url)} to hash it")
     try:
         return read_pins(compile_alone([wheel_pin(name, url).spec], [], options.target, "pins.txt"))[name]
     except (UnreachableError, NoResolutionError) as error:
@@ -61,10 +61,10 @@ def with_any_torch(options: LockOptions) -> ResolvedStack:
         except NoResolutionError:
             continue
         except UnreachableError as error:
-            title = f"PyTorch's {tag} builds may suit this machine, but could not be tried"
-            detail = f"{torch_listing(tag, 'torch')}: {cause_of(error)}"
-            fix = "Lock from a machine that reaches it, or name a mirror in ENVCHECK_TORCH_INDEX."
-            return stack.with_remark(Finding("lock-unreachable", "note", title, detail, fix, "run"))
+            url = torch_listing(tag, "torch")
+            return stack.with_remarks(
+                reported("lock-unreachable", options.rules, tag=tag, url=url, reason=cause_of(error))
+            )
         if other.works:
             return other
     return stack
@@ -127,7 +127,7 @@ def _torch_file(pin: Pin, tag: str, options: LockOptions) -> Pin | None:
 
 def _installs_on(url: str, target: Facts) -> bool:
     try:
-        *_, tags = parse_wheel_filename(unquote(url.rpartition("/")[2]))
+        *_, tags = parse_wheel_filename(file_name(url))
     except InvalidWheelFilename:
         return False
     abis = ("none", "abi3", "cp" + str(target.python).replace(".", ""))

@@ -11,13 +11,14 @@ from envcheck.catalog.builds import torch_build
 from envcheck.catalog.declared import declared
 from envcheck.catalog.flash_attn import Wheel, official_wheels
 from envcheck.catalog.tables import table
+from envcheck.diagnose.findings import reported
 from envcheck.locking.downloads import fetch_pin
 from envcheck.locking.mirrors import flash_attn_file
 from envcheck.locking.options import Bound, LockOptions
 from envcheck.locking.resolver import NoResolutionError, UnreachableError
 from envcheck.locking.search import ResolvedStack, best_stack
 from envcheck.records.facts import Facts, Package
-from envcheck.records.findings import Finding, Severity
+from envcheck.records.findings import Finding
 from envcheck.versions import canonical, within
 
 NAME = "flash-attn"
@@ -39,14 +40,9 @@ def without_useless_flash_attn(options: LockOptions) -> tuple[LockOptions, tuple
     why = _unwanted(options)
     if not why or not others or others == options.request.requirements:
         return options, ()
-    remark = _remark(
-        "lock-leaves-out",
-        "note" if options.request.flash_attn == "none" else "warning",
-        "flash-attn is not in this lock",
-        why,
-        'Load the model with attn_implementation="sdpa".',
-    )
-    return replace(options, request=replace(options.request, requirements=others)), (remark,)
+    variant = "asked" if options.request.flash_attn == "none" else None
+    remarks = reported("lock-leaves-out", options.rules, variant=variant, reason=why)
+    return replace(options, request=replace(options.request, requirements=others)), remarks
 
 
 def with_flash_attn(stack: ResolvedStack) -> ResolvedStack:
@@ -83,8 +79,16 @@ def _for_verl(stack: ResolvedStack) -> ResolvedStack:
         if other is None and not unwanted and (whole := _searched(stack, [needed])):
             return with_flash_attn(whole)
         if other is None:
-            fix = f'Ask for "verl{verl["optional_in"]}".'
-            return stack.with_remark(_remark("lock-verl-attention", "error", why, lack, fix))
+            return stack.with_remarks(
+                reported(
+                    "lock-verl-attention",
+                    options.rules,
+                    variant="required",
+                    verl=stack.facts.version("verl"),
+                    optional_in=verl["optional_in"],
+                    reason=lack,
+                )
+            )
         if any(_wheels(other.facts, other)) and not any(_wheels(stack.facts, stack)):
             return _for_verl(other)
         stack = other
@@ -95,15 +99,10 @@ def with_verl_advice(stack: ResolvedStack, lack: str) -> ResolvedStack:
     """With the override that verl needs if it has no flash-attn; `lack` says why it has none."""
     if "verl" not in stack.pins or NAME in stack.pins:
         return stack
-    return stack.with_remark(
-        _remark(
-            "lock-verl-attention",
-            "warning",
-            "verl uses flash-attn unless told not to, and this lock has none",
-            f"{lack} Add these two settings to verl's command."
-            + ("" if _unwanted(stack.options) else " Or lock --with flash-attn."),
-            _table()["verl"]["override"],
-        )
+    variant = "unwanted" if _unwanted(stack.options) else None
+    override = _table()["verl"]["override"]
+    return stack.with_remarks(
+        reported("lock-verl-attention", stack.options.rules, variant=variant, reason=lack, override=override)
     )
 
 
@@ -136,15 +135,8 @@ def _stepped_back(stack: ResolvedStack) -> ResolvedStack | None:
             return None
         found = older
         if whole := _with_wheel(found):
-            return whole.with_remark(
-                _remark(
-                    "lock-steps-back",
-                    "note",
-                    f"flash-attn has no official wheel for torch {newest}, so this lock steps back",
-                    f"It has torch {whole.facts.version('torch')}, the newest with one that fits the rest.",
-                    "For a newer torch, pass --flash-attn build, or --flash-attn none and use SDPA.",
-                )
-            )
+            taken = whole.facts.version("torch")
+            return whole.with_remarks(reported("lock-steps-back", options.rules, newest=newest, torch=taken))
     return None
 
 
@@ -153,23 +145,13 @@ def _to_build(stack: ResolvedStack) -> ResolvedStack:
     tools = [Bound(name, "", "flash-attn's build needs it", adds=True) for name in _table()["build_requires"]]
     why = f"flash-attn compiles only against torch{compiles}"
     found = _searched(stack, [Bound("torch", compiles, why), *tools])
+    rule, rules = "lock-builds-flash-attn", stack.options.rules
     if found is None or not stack.options.target.machine.gpus:
-        title = f"flash-attn has no official wheel for torch {torch}, and cannot be built for it"
-        detail = f"{why}, and for a GPU that is named."
-        return stack.with_remark(
-            _remark("lock-builds-flash-attn", "error", title, detail, "Drop flash-attn.")
-        )
-    return found.with_remark(
-        _remark(
-            "lock-builds-flash-attn",
-            "note" if stack.options.request.flash_attn == "build" else "warning",
-            f"flash-attn is compiled, for want of an official wheel for torch {found.facts.version('torch')}",
-            "It is in flash-attn.txt, not in requirements.txt. The image builds it as a second step, "
-            "for the target's GPUs alone. Elsewhere that takes an nvcc of torch's CUDA, and this command "
-            "after the lock is installed.",
-            f"FLASH_ATTENTION_FORCE_BUILD=TRUE FLASH_ATTN_CUDA_ARCHS='{';'.join(sms(found.facts))}' "
-            "pip install --no-build-isolation --no-deps -r flash-attn.txt",
-        )
+        return stack.with_remarks(reported(rule, rules, variant="impossible", torch=torch, compiles=compiles))
+    variant = "asked" if stack.options.request.flash_attn == "build" else None
+    archs = ";".join(sms(found.facts))
+    return found.with_remarks(
+        reported(rule, rules, variant=variant, torch=found.facts.version("torch"), archs=archs)
     )
 
 
@@ -213,7 +195,3 @@ def _searched(stack: ResolvedStack, bounds: Sequence[Bound]) -> ResolvedStack | 
 
 def _table() -> dict[str, Any]:
     return dict(table("stacks")["flash_attn"])
-
-
-def _remark(name: str, severity: Severity, title: str, detail: str, fix: str) -> Finding:
-    return Finding(name, severity, title, detail, fix, "rule")

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from envcheck import cache
 from envcheck.catalog.rules import Rule
+from envcheck.diagnose.findings import reported
 from envcheck.errors import InputError
 from envcheck.locking import record
 from envcheck.locking.files import FLASH_ATTN, REQUIREMENTS
@@ -19,7 +20,7 @@ from envcheck.probe.gpus import read_gpus
 from envcheck.probe.host import read_host
 from envcheck.probe.interpreter import inspect
 from envcheck.records.facts import Facts, Package
-from envcheck.records.findings import Finding, Report
+from envcheck.records.findings import Report
 from envcheck.stages.causes import report_of
 from envcheck.stages.image import build_image, find_engine, run_in_image
 from envcheck.stages.runner import Selection, run_stages
@@ -58,7 +59,7 @@ def verify_lock(
         facts = probe(fresh)
         # Without the site, a fix does not name an environment that is about to be deleted.
         report = report_of(results, lambda: replace(facts, site=None), rules)
-    return _recorded(report, selection, facts, f"glibc {facts.machine.glibc}", folder, written)
+    return _recorded(report, selection, facts, f"glibc {facts.machine.glibc}", folder, written, rules)
 
 
 def verify_image(folder: Path, selection: Selection, rules: Sequence[Rule], progress: Progress) -> Report:
@@ -76,7 +77,7 @@ def verify_image(folder: Path, selection: Selection, rules: Sequence[Rule], prog
         return report_of(results, lambda: facts, rules)
     results |= run_in_image(engine, tag, selection, facts.machine.vendor == "nvidia", progress)
     report = report_of(results, lambda: facts, rules)
-    return _recorded(report, selection, facts, f"in its image under {engine}", folder, written)
+    return _recorded(report, selection, facts, f"in its image under {engine}", folder, written, rules)
 
 
 def _read_lock(folder: Path, *needed: str) -> record.Record:
@@ -121,7 +122,13 @@ def _install(requirements: Path, python: str, scratch: Path) -> Result:
 
 
 def _recorded(
-    report: Report, selection: Selection, facts: Facts, where: str, folder: Path, written: record.Record
+    report: Report,
+    selection: Selection,
+    facts: Facts,
+    where: str,
+    folder: Path,
+    written: record.Record,
+    rules: Sequence[Rule],
 ) -> Report:
     """Write the outcome to the record. It replaces this machine's last, so a partial run is not written."""
     machine = facts.machine
@@ -139,9 +146,9 @@ def _recorded(
     try:
         _keep(record.Verification(today, ", ".join(words), report.stages or ()), folder, written)
     except InputError as error:
-        fix = "Run `envcheck lock` again, into a folder that you can write."
-        note = Finding("verify-not-recorded", "note", "The outcome was not recorded", f"{error}.", fix, "run")
-        return replace(report, findings=(*report.findings, note))
+        return replace(
+            report, findings=report.findings + reported("verify-not-recorded", rules, reason=str(error))
+        )
     return report
 
 

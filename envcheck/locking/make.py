@@ -1,13 +1,16 @@
 """Resolve a request and write its lock folder, or report why there can be none."""
 
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+
+from packaging.requirements import Requirement
 
 from envcheck.catalog import index
 from envcheck.catalog.rules import bundled_rules
 from envcheck.diagnose import diagnose
+from envcheck.diagnose.findings import reported
 from envcheck.errors import InputError
 from envcheck.locking import files, flash_attn, record
 from envcheck.locking.dockerfile import docker_commands
@@ -20,9 +23,11 @@ from envcheck.locking.resolver import NoResolutionError
 from envcheck.locking.search import ResolvedStack
 from envcheck.locking.target import NEWEST_GLIBC, gpus_in_words, in_words
 from envcheck.locking.unrunnable import floors, no_vllm_kernels
+from envcheck.locking.url_tokens import refuse_token
 from envcheck.records.findings import SEVERITIES, Finding, Report
 from envcheck.records.lock import Locked
 from envcheck.release import VERSION
+from envcheck.secrets import redact
 from envcheck.text import read_text
 from envcheck.versions import within
 
@@ -55,19 +60,19 @@ def make_lock(options: LockOptions, out: Path, *, upgrade: bool = False, pylock:
     if reason := no_vllm_kernels(options):
         from envcheck.locking.refusal import for_vllm
 
-        return Report((for_vllm(options, reason),))
+        return Report(for_vllm(options, reason))
     try:
         stack = with_any_torch(options)
     except NoResolutionError as conflict:
         from envcheck.locking.refusal import for_conflict
 
-        return Report((for_conflict(options, conflict),))
+        return Report(for_conflict(options, conflict))
     if not stack.works:
         from envcheck.locking.refusal import for_faults
 
         report = _report(stack)
         errors = [finding for finding in report.findings if finding.severity == "error"]
-        return replace(report, findings=(*errors, for_faults(stack), *stack.remarks))
+        return replace(report, findings=(*errors, *for_faults(stack), *stack.remarks))
     stack = with_torch_files(flash_attn.with_flash_attn(replace(stack, remarks=remarks)))
     return write_lock(stack, out, earlier, pylock=pylock or has_pylock(out, previous))
 
@@ -84,11 +89,13 @@ def write_lock(
     stack = replace(stack, remarks=(*stack.remarks, *_caveats(stack)))
     report = _report(stack)
     if report.fails():
-        title = f"No working lock for {in_words(stack.facts)}"
-        refusal = Finding("no-working-lock", "error", title, "Nothing was written.", "See above.", "proof")
-        return replace(
-            report, findings=(*(one for one in report.findings if one.severity == "error"), refusal)
+        errors = [finding for finding in report.findings if finding.severity == "error"]
+        refusal = reported(
+            "no-working-lock", stack.options.rules, variant="errors-above", target=in_words(stack.facts)
         )
+        return replace(report, findings=(*errors, *refusal))
+    for pin in stack.pins.values():  # a wheel can itself require another by URL
+        refuse_token(pin.name, pin.url)
     if not all(pin.hashes for pin in stack.pins.values()):
         unhashed = ", ".join(name for name, pin in stack.pins.items() if not pin.hashes)
         raise InputError(f"the index gives no hash for {unhashed}")
@@ -127,11 +134,11 @@ def _record(
     written = record.Record(
         envcheck=VERSION,
         request=record.Asked(
-            requirements=tuple(map(str, options.request.requirements)),
-            constraints=tuple(map(str, options.request.constraints)),
+            requirements=_lines(options.request.requirements),
+            constraints=_lines(options.request.constraints),
             as_of=options.as_of.isoformat() if options.as_of else None,
             ignored_rules=tuple(sorted(ignored)),
-            overrides=tuple(map(str, options.request.overrides)),
+            overrides=_lines(options.request.overrides),
             flash_attn=options.request.flash_attn,
             torch_backend=options.request.torch_backend,
         ),
@@ -143,10 +150,11 @@ def _record(
             str(machine.arch),
         ),
         choices={
-            name: record.Choice(stack.pins[name].version, why or own) for name, own in reasons(stack).items()
+            name: record.Choice(stack.pins[name].version, redact(why or own))
+            for name, own in reasons(stack).items()
         },
         untested=options.as_of is None or options.as_of > index.index_date() or stack.resolution.undated,
-        advice=tuple(f"{one.title}. {one.detail} {one.fix}" for one in stack.remarks),
+        advice=tuple(redact(f"{one.title}. {one.detail} {one.fix}") for one in stack.remarks),
         files={name: record.digest(text.encode()) for name, text in texts.items()},
     )
     if earlier is None or earlier.pins != stack.pins:
@@ -161,43 +169,27 @@ def _record(
     return written
 
 
+def _lines(requirements: Iterable[Requirement]) -> tuple[str, ...]:
+    return tuple(redact(str(one)) for one in requirements)
+
+
 def _caveats(stack: ResolvedStack) -> Iterator[Finding]:
-    options, machine = stack.options, stack.facts.machine
+    options, facts, rules = stack.options, stack.facts, stack.options.rules
     if options.request.index_options:
-        yield Finding(
-            id="lock-needs-index",
-            severity="warning",
-            title="This lock was resolved with the index options of your requirements file",
-            detail="They may hold credentials, so they are not written into it.",
-            fix="Give the installer the same options, or set UV_EXTRA_INDEX_URL or PIP_EXTRA_INDEX_URL.",
-            evidence="rule",
-        )
+        yield from reported("lock-needs-index", rules)
     if stack.resolution.undated:
-        yield Finding(
-            id="lock-undated-index",
-            severity="note",
-            title=f"Your index gives no upload dates, so some packages may be newer than {options.as_of}",
-            detail="Those in envcheck's own index are held to that day all the same.",
-            fix="For the same bytes on every run, lock again into this folder, or use an index with dates.",
-            evidence="run",
-        )
-    if machine.gpus and within(torch := stack.facts.version("torch"), f"<{floors()['torch']}"):
-        yield Finding(
-            id="lock-unknown-torch",
-            severity="warning",
-            title=f"Whether torch {torch} runs on this GPU and driver is not known",
-            detail=f"The request calls for it, and the index knows the builds from {floors()['torch']} on.",
-            fix="Run envcheck verify on that machine, or allow a newer torch.",
-            evidence="rule",
-        )
+        yield from reported("lock-undated-index", rules, as_of=str(options.as_of))
+    torch, oldest = facts.version("torch"), floors()["torch"]
+    if facts.machine.gpus and within(torch, f"<{oldest}"):
+        yield from reported("lock-unknown-torch", rules, torch=torch, oldest=oldest)
     if name := next((name for name in ("vllm", "torch") if _held_by_glibc(name, stack)), None):
-        yield Finding(
-            id="lock-held-by-glibc",
-            severity="warning",
-            title=f"glibc {machine.glibc} holds {name} back at {stack.facts.version(name)}",
-            detail="The next releases have no wheel for so old a system.",
-            fix=f"To train in the lock's image, which brings its own, pass --glibc {NEWEST_GLIBC}.",
-            evidence="proof",
+        yield from reported(
+            "lock-held-by-glibc",
+            rules,
+            glibc=facts.machine.glibc,
+            package=name,
+            version=facts.version(name),
+            newest=NEWEST_GLIBC,
         )
 
 

@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 
 from envcheck.catalog.tables import table
 from envcheck.errors import InputError
+from envcheck.locking.url_tokens import may_hold_token
 
 # Each is compiled for one release and one CUDA of torch, so all three come from the same place.
 TORCH_FAMILY = ("torch", "torchvision", "torchaudio")
@@ -25,11 +26,16 @@ def is_plain(url: str) -> bool:
         parts = urlsplit(url)
     except ValueError:
         return False
-    return parts.scheme in ("http", "https") and not ("@" in parts.netloc or parts.query or url.split()[1:])
+    if parts.scheme not in ("http", "https") or len(url.split()) > 1:
+        return False
+    return not ("@" in parts.netloc or parts.query or may_hold_token(url))
 
 
 def _mirror(variable: str) -> str:
     url = os.environ.get(variable, "").strip().rstrip("/")
-    if url and not is_plain(url):
-        raise InputError(f"{variable} goes into the lock, so it must be an http(s) URL with no credentials")
+    if url and not is_plain(f"{url}/"):
+        raise InputError(
+            f"{variable} goes into the lock, so it must be an http(s) URL with no credentials, "
+            "nor a folder name that looks like a token"
+        )
     return url

@@ -3,9 +3,12 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from urllib.parse import unquote
 
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+
+from envcheck.errors import InputError
 from envcheck.records.facts import Package
+from envcheck.urls import file_name
 from envcheck.versions import canonical
 
 _PIN = re.compile(r"^([\w.-]+)(?:\[.*\])?(?:==([^\s;]+)| @ (\S+))(.*(?:\n +--hash=.*)*)", re.MULTILINE)
@@ -27,11 +30,15 @@ class Pin:
         # PyTorch's own builds are known by their version, wherever they came from.
         if self.url is None or (self.name.startswith("torch") and "+" in self.version):
             return Package(self.name, self.version)
-        return Package(self.name, self.version, origin="file", source=_file_name(self.url))
+        return Package(self.name, self.version, origin="file", source=file_name(self.url))
 
 
 def wheel_pin(name: str, url: str, hashes: tuple[str, ...] = ()) -> Pin:
-    return Pin(canonical(name), _file_name(url).split("-")[1], hashes, url)
+    try:
+        _, version, _, _ = parse_wheel_filename(file_name(url))
+    except InvalidWheelFilename as error:
+        raise InputError(f"the URL of {name} does not end in a wheel's file name") from error
+    return Pin(canonical(name), str(version), hashes, url)
 
 
 def read_pins(text: str) -> dict[str, Pin]:
@@ -48,7 +55,3 @@ def pins_text(pins: Iterable[Pin]) -> str:
         " \\\n    --hash=".join([pin.spec, *pin.hashes]) + "\n"
         for pin in sorted(pins, key=lambda pin: pin.name)
     )
-
-
-def _file_name(url: str) -> str:
-    return unquote(url.partition("#")[0].rpartition("/")[2])

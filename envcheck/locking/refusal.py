@@ -1,7 +1,7 @@
 """For a request that cannot be met: the shortest true reason, and the nearest request that can."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import replace
 from datetime import date
@@ -18,6 +18,7 @@ from envcheck.catalog.cuda import first_toolkit, major, matching_driver, minimum
 from envcheck.catalog.declared import declared
 from envcheck.catalog.frameworks import leading_packages
 from envcheck.catalog.tables import table
+from envcheck.diagnose.findings import reported
 from envcheck.locking.options import Bound, LockOptions
 from envcheck.locking.request import Request
 from envcheck.locking.resolver import NoResolutionError, resolve
@@ -25,7 +26,8 @@ from envcheck.locking.search import ResolvedStack, best_stack
 from envcheck.locking.target import NEWEST_GLIBC, PYTHONS, in_words
 from envcheck.locking.unrunnable import floors, no_vllm_kernels
 from envcheck.records.findings import Finding
-from envcheck.versions import canonical, parse_version, within
+from envcheck.secrets import redact
+from envcheck.versions import admits_python, canonical, parse_version, within
 
 _MOST_CHARACTERS = 450
 _MOST_SUSPECTS = 6
@@ -34,7 +36,7 @@ _PYTHONS_TRIED = 3
 _DAYS_TRIED = 4
 
 
-def for_conflict(options: LockOptions, conflict: NoResolutionError) -> Finding:
+def for_conflict(options: LockOptions, conflict: NoResolutionError) -> tuple[Finding, ...]:
     options.progress("That does not resolve; looking for the nearest request that does")
     core, explanation = _core(options, str(conflict))
     python, day = next(_wrong_python(options), ""), next(_too_early(options), "")
@@ -50,13 +52,13 @@ def for_conflict(options: LockOptions, conflict: NoResolutionError) -> Finding:
     return _refusal(options, f"{python} {day}".strip() or shortened(explanation, core), core, others)
 
 
-def for_vllm(options: LockOptions, reason: str) -> Finding:
-    options.progress(f"{reason} Looking for the nearest request that works")
+def for_vllm(options: LockOptions, reason: str) -> tuple[Finding, ...]:
+    options.progress(f"{redact(reason)} Looking for the nearest request that works")
     dates = [(words, other) for words, other in _other_dates(options) if other.as_of]
     return _refusal(options, reason, options.request.about("vllm"), dates)
 
 
-def for_faults(stack: ResolvedStack) -> Finding:
+def for_faults(stack: ResolvedStack) -> tuple[Finding, ...]:
     options = stack.options
     options.progress("Every stack tried has an error; looking for the nearest request that works")
     errors = [hit for hit in stack.faults if hit.severity == "error"]
@@ -124,16 +126,13 @@ def _matches(options: LockOptions) -> Iterator[tuple[Requirement, list[index.Rel
 def _wrong_python(options: LockOptions) -> Iterator[str]:
     for asked, releases in _matches(options):
         ranges = {one.requires_python or "" for one in releases}
-        fit = [one for one in {*PYTHONS, str(options.target.python)} if _admits(ranges, one)]
+        pythons = {*PYTHONS, str(options.target.python)}
+        fit = [one for one in pythons if any(admits_python(each, one) for each in ranges)]
         if fit and options.target.python not in fit:
             oldest, newest = min(fit, key=Version), max(fit, key=Version)
             newer = within(options.target.python, f"<{oldest}")
             needed = f"a newer Python: {oldest} or later" if newer else f"an older Python: {newest} at most"
             yield f"{asked} needs {needed}."
-
-
-def _admits(ranges: Iterable[str], python: str) -> bool:
-    return any(within(f"{python}.{patch}", each) for each in ranges for patch in (0, 99))
 
 
 def _first_days(options: LockOptions) -> list[tuple[date, str]]:
@@ -183,7 +182,7 @@ def _refusal(
     reason: str,
     suspects: Sequence[Requirement],
     others: Sequence[tuple[str, LockOptions]],
-) -> Finding:
+) -> tuple[Finding, ...]:
     """The finding that refuses the lock. Each alternative that it names was resolved and diagnosed."""
     ways = [
         *islice(_other_requests(options, suspects), 1),
@@ -191,13 +190,19 @@ def _refusal(
     ]
     pinned = any(one.specifier and not _of_a_profile(one, options.request) for one in suspects)
     if ways:
-        fix = f"It locks {', or '.join(ways)}."
+        variant = None
     elif "not found in the package registry" in reason:
-        fix = "Check the name, and that your index settings and the file's --index-url lead to it."
+        variant = "unknown-package"
     else:
-        fix = "No one change was found that helps" + ("; loosen the pins." if pinned else ".")
-    title = f"No working lock for {in_words(options.target)}"
-    return Finding("no-working-lock", "error", title, f"{reason} Nothing was written.", fix, "proof")
+        variant = "pinned" if pinned else "no-way"
+    return reported(
+        "no-working-lock",
+        options.rules,
+        variant=variant,
+        target=in_words(options.target),
+        reason=reason,
+        ways=", or ".join(ways),
+    )
 
 
 def _other_requests(options: LockOptions, suspects: Sequence[Requirement]) -> Iterator[str]:

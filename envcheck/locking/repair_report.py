@@ -10,6 +10,7 @@ from envcheck.catalog import index
 from envcheck.catalog.builds import host_arch
 from envcheck.catalog.torch_builds import local_tag, pypi_build
 from envcheck.diagnose import diagnose, wording
+from envcheck.diagnose.findings import reported
 from envcheck.diagnose.judge import hits
 from envcheck.locking.downloads import cause_of
 from envcheck.locking.options import LockOptions
@@ -18,19 +19,11 @@ from envcheck.locking.request import Request
 from envcheck.locking.resolver import NoResolutionError, UnreachableError, resolve
 from envcheck.locking.target import in_words
 from envcheck.records.facts import Facts, Package
-from envcheck.records.findings import Finding, Report, Unchecked
+from envcheck.records.findings import Report, Unchecked
 from envcheck.records.lock import Locked, Move, Repair
 from envcheck.versions import parse_version
 
 _ROUNDS = 3
-_WITHOUT_FLASH_ATTN = Finding(
-    id="lock-leaves-out",
-    severity="note",
-    title="This repair removes flash-attn",
-    detail="envcheck knows no official wheel that fits this torch and machine. vLLM does not need it.",
-    fix='Load the model with attn_implementation="sdpa", or compile flash-attn as `envcheck doctor` says.',
-    evidence="rule",
-)
 
 
 def repair(facts: Facts, options: LockOptions, *, offline: bool) -> tuple[Report, Facts]:
@@ -45,9 +38,10 @@ def repair(facts: Facts, options: LockOptions, *, offline: bool) -> tuple[Report
     report = diagnose(candidate.after, options.rules)
     findings = report.findings
     if errors := sum(finding.severity == "error" for finding in findings):
-        findings = (*findings[:errors], _unmended(candidate), *findings[errors:])
+        unmended = reported("no-repair", options.rules, variant="partly" if candidate.changed else None)
+        findings = (*findings[:errors], *unmended, *findings[errors:])
     if facts.has("flash-attn") and not candidate.after.has("flash-attn"):
-        findings = (*findings, _WITHOUT_FLASH_ATTN)
+        findings += reported("lock-leaves-out", options.rules, variant="repair")
     moves = tuple(
         Move(name, _label(candidate.before.packages.get(name)), _label(candidate.after.packages.get(name)))
         for name in candidate.changed
@@ -147,14 +141,3 @@ def _label(package: Package | None) -> str | None:
         return None
     wheel = (package.source or "").split("-")
     return wheel[1] if len(wheel) > 2 and wheel[-1].endswith(".whl") else package.version or "(any version)"
-
-
-def _unmended(candidate: RepairCandidate) -> Finding:
-    return Finding(
-        id="no-repair",
-        severity="error",
-        title="Changing packages does not mend the errors above",
-        detail="Each lies in a setting or in the machine, or every release tried brings another error.",
-        fix="Apply their own fixes" + (", after the command below." if candidate.changed else "."),
-        evidence="proof",
-    )

@@ -1,6 +1,5 @@
 """What to lock: profiles, requirement files and specs, as one list."""
 
-import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,9 +12,10 @@ from packaging.specifiers import SpecifierSet
 from envcheck.catalog.frameworks import frameworks
 from envcheck.catalog.tables import table
 from envcheck.errors import InputError
+from envcheck.locking.url_tokens import refuse_token
 from envcheck.records.run import Run, Setting
-from envcheck.requirements import RequirementList, parse_spec, read_requirements
-from envcheck.versions import canonical
+from envcheck.requirements import RequirementList, names_a_file, parse_spec, read_requirements
+from envcheck.versions import admits_python, canonical
 
 _TAG = r"cpu|cu\d{3}"
 _PYTORCH_OPTION = re.compile(
@@ -43,12 +43,9 @@ class Request:
         return [one for one in (*self.requirements, *self.constraints) if canonical(one.name) == name]
 
     def file_against(self, python: str) -> str | None:
-        """A file whose requires-python excludes it. "3.10" stands for any of its patch releases."""
-        versions = [python] if python.count(".") > 1 else [f"{python}.{patch}" for patch in range(100)]
-        return next(
-            (file for file, admitted in self.requires_python.items() if not any(admitted.filter(versions))),
-            None,
-        )
+        """A file whose requires-python excludes this Python."""
+        ranges = self.requires_python
+        return next((file for file in ranges if not admits_python(ranges[file], python)), None)
 
     @property
     def run(self) -> Run:
@@ -78,7 +75,7 @@ def read_request(
     for word in words:
         if word in profiles:
             found.requirements += map(Requirement, profiles[word]["requires"])
-        elif _is_file(word):
+        elif names_a_file(word):
             read_requirements(Path(word), found)
         else:
             found.requirements.append(_spec(word, profiles))
@@ -88,6 +85,8 @@ def read_request(
         # A comma also stands inside "a>=1,<2" and "a[b,c]".
         specs = re.split(r",(?=\s*[A-Za-z0-9])(?![^\[]*\])", extra.strip(", "))
         found.requirements += (parse_spec(spec, "--with") for spec in specs)
+    for one in (*found.requirements, *found.constraints, *found.overrides):
+        refuse_token(one.name, one.url)
     if flash_attn not in (None, "build", "none"):
         raise InputError(f"--flash-attn takes build or none, not {flash_attn!r}")
     if flash_attn == "build" and not any(canonical(one.name) == "flash-attn" for one in found.requirements):
@@ -117,11 +116,6 @@ def _implied_backend(found: RequirementList, *, own_index: bool) -> str | None:
     return next(
         (tag[1] for tag in (*tags, *map(_PYTORCH_OPTION.fullmatch, found.index_options)) if tag), None
     )
-
-
-def _is_file(word: str) -> bool:
-    looks_like_one = "://" not in word and re.search(r"/|\.(txt|in|toml|ya?ml|lock|py)$", word)
-    return bool(looks_like_one) or os.path.isfile(word)  # noqa: PTH113 - Path's version raises on a long name
 
 
 def _spec(word: str, profiles: Mapping[str, object]) -> Requirement:

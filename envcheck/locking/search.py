@@ -58,8 +58,8 @@ class ResolvedStack:
         resolution = replace(self.resolution, pins={**self.pins, **{pin.name: pin for pin in pins}})
         return replace(judged(self.options, resolution, self.bounds), given=self.given, remarks=self.remarks)
 
-    def with_remark(self, remark: Finding) -> "ResolvedStack":
-        return replace(self, remarks=(*self.remarks, remark))
+    def with_remarks(self, remarks: Sequence[Finding]) -> "ResolvedStack":
+        return replace(self, remarks=(*self.remarks, *remarks))
 
 
 def best_stack(

@@ -8,6 +8,7 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from envcheck import bundled
+from envcheck.diagnose.findings import reported
 from envcheck.errors import InputError
 from envcheck.locking import files, flash_attn, record
 from envcheck.locking.folder import check_writable
@@ -17,7 +18,7 @@ from envcheck.locking.resolver import Resolution
 from envcheck.locking.search import ResolvedStack, judged
 from envcheck.locking.target import in_words
 from envcheck.locking.unrunnable import summary_of
-from envcheck.records.findings import Finding, Report
+from envcheck.records.findings import Report
 from envcheck.versions import canonical, within
 
 
@@ -44,10 +45,10 @@ def shipped_lock(options: LockOptions, out: Path) -> Report:
         else:
             suiting.append((name, lock, stack))
     if not suiting:
-        title = f"No lock that comes with envcheck suits this request on {in_words(options.target)}"
-        detail = " ".join([*(objections or ["None holds all that was asked for."]), "Nothing was written."])
+        reason = " ".join(objections) or "None holds all that was asked for."
+        target = in_words(options.target)
         return Report(
-            (Finding("no-working-lock", "error", title, detail, "Lock without --offline.", "proof"),)
+            reported("no-working-lock", options.rules, variant="offline", target=target, reason=reason)
         )
     name, lock, stack = max(suiting, key=lambda each: _rank(*each[1:]))
     options.progress(f"Taking {name}, which comes with envcheck")

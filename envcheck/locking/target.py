@@ -8,6 +8,7 @@ from envcheck.catalog.builds import host_arch
 from envcheck.errors import InputError
 from envcheck.locking.request import Request
 from envcheck.records.facts import Facts, Machine
+from envcheck.secrets import redact
 from envcheck.versions import within
 
 DEFAULT_PYTHON = "3.12"
@@ -79,7 +80,7 @@ def uv_platform(target: Facts) -> str:
 
 
 def gpus_in_words(target: Facts) -> str:
-    counts = Counter(gpu.name or "unknown GPU" for gpu in target.machine.gpus or ())
+    counts = Counter(redact(gpu.name or "unknown GPU") for gpu in target.machine.gpus or ())
     return " + ".join(f"{count}x{name}" for name, count in counts.items()) or "no GPU"
 
 
