@@ -7,8 +7,9 @@ _ROOT = _PACKAGE / "_bundled" if (_PACKAGE / "_bundled").is_dir() else _PACKAGE.
 
 RULES = _ROOT / "rules"
 FRAMEWORKS = RULES / "frameworks"
+LIBRARIES = RULES / "libraries"
 TABLES = RULES / "tables"
 INDEX = RULES / "index"
-NOT_RULES = (FRAMEWORKS, TABLES, INDEX)
+NOT_RULES = (FRAMEWORKS, LIBRARIES, TABLES, INDEX)
 DOCKER = _ROOT / "docker"
 LOCKFILES = _ROOT / "lockfiles"

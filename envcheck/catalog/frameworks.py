@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any
 
-from envcheck import bundled, cache, toml
+from envcheck import bundled
+from envcheck.catalog.tables import tables_in
 from envcheck.records.run import Run
 
 
@@ -27,9 +28,12 @@ class Framework:
     training_arguments: str | None = None  # the class of transformers that its options extend
     ray_entries: Sequence[str] = ()  # patterns for the entries whose workers Ray starts
     shards_itself: bool = False  # it sets up DeepSpeed or FSDP without accelerate
+    uses_deepspeed_adam: bool = False  # whatever its options say; DeepSpeed compiles it on first use
+    prefill_options: Sequence[str] = ()  # those that send prompts through vLLM's Triton prefill kernel
     memory_model: str | None = None  # the folder of memory/ that estimates its GRPO runs
     settings: Mapping[str, Sequence[str]] = field(default_factory=dict)  # its options, by `Run.settings` key
     labels: Mapping[str, str] = field(default_factory=dict)  # a version label -> the releases that bore it
+    fork_options: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # a fork's names for its own
     features: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
     def starts_ray(self, entry: str | None) -> bool:
@@ -43,13 +47,7 @@ class Framework:
 @functools.cache
 def frameworks() -> tuple[Framework, ...]:
     """Where several are installed, an earlier one is the likelier to train: the others bring TRL along."""
-    key = str(bundled.FRAMEWORKS)
-    tables = cache.load("frameworks", key)
-    if tables is None:
-        paths = list(bundled.FRAMEWORKS.glob("*.toml"))
-        tables = {path.stem: toml.loads(path.read_text("utf-8")) for path in paths}
-        cache.store("frameworks", key, tables, [bundled.FRAMEWORKS, *paths])
-    known = [Framework(name, **table) for name, table in tables.items()]
+    known = [Framework(name, **table) for name, table in tables_in(bundled.FRAMEWORKS).items()]
     bases = {each.built_on for each in known}
     return tuple(sorted(known, key=lambda each: (each.name in bases, each.built_on is not None, each.name)))
 

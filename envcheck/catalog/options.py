@@ -48,8 +48,13 @@ def option(facts: Facts, name: str) -> Setting | None:
 
 def first_option(facts: Facts, names: Iterable[str]) -> Setting | None:
     """Of several names for one thing, the one that the files set, else the first with a default."""
+    return next(iter(options_named(facts, names)), None)
+
+
+def options_named(facts: Facts, names: Iterable[str]) -> list[Setting]:
+    """Those that the files set come before those at their defaults."""
     found = [each for name in names if (each := option(facts, name))]
-    return next((each for each in found if each.location), found[0] if found else None)
+    return sorted(found, key=lambda each: each.location is None)
 
 
 def _option(facts: Facts, run: Run, name: str, via: tuple[str, ...]) -> Setting | None:

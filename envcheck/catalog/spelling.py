@@ -13,8 +13,8 @@ class Code(str):
         return str(self)
 
 
-def spell(options: Mapping[str, object], run: Run | None) -> tuple[str, ...]:
-    return tuple(_spell(name, value, run) for name, value in options.items())
+def spell_all(options: Mapping[str, object], run: Run | None) -> tuple[str, ...]:
+    return tuple(spell(name, value, run) for name, value in options.items())
 
 
 def style(run: Run | None, name: str = "") -> Via | None:
@@ -27,10 +27,10 @@ def style(run: Run | None, name: str = "") -> Via | None:
     return max(ways, key=ways.count, default=None)
 
 
-def _spell(name: str, value: object, run: Run | None) -> str:
+def spell(name: str, value: object, run: Run | None) -> str:
     if name == "zero_optimization" and isinstance(value, dict):
         if run and not run.deepspeed and "deepspeed_config.zero_stage" in run.accelerate:
-            offload = ", offload_optimizer_device: cpu" * ("offload_optimizer" in value)
+            offload = ", offload_optimizer_device: cpu" if "offload_optimizer" in value else ""
             return f"zero_stage: {value['stage']}{offload} in accelerate's config"
         return f'"{name}": {json.dumps(value)} in a DeepSpeed config'
     via = style(run, name)

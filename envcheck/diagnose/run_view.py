@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from functools import wraps
 from typing import Any
 
-from packaging.version import Version
-
+from envcheck.catalog.features import Release, features, has
 from envcheck.catalog.frameworks import framework_named
 from envcheck.catalog.options import option
+from envcheck.catalog.spelling import spell
 from envcheck.catalog.vocabulary import possible_releases
 from envcheck.diagnose import rule_facts
 from envcheck.diagnose.outcome import Check, Fault, Unknown
@@ -16,7 +16,6 @@ from envcheck.records.facts import Facts, Model, Package
 from envcheck.records.run import Location, Run, Setting
 from envcheck.versions import parse_version
 
-_FORMS = {"flag": "--{} {}", "file": "{}: {}"}
 _NO_FALLBACK = object()
 
 
@@ -28,7 +27,7 @@ class Unsettled(Exception):
 class RunView:
     facts: Facts
     run: Run
-    release: Version | None  # of the run's framework
+    release: Release | None  # of the run's framework
     certain: bool = True  # until a value is read that may not be the one in force
 
     def option(self, name: str, otherwise: object = _NO_FALLBACK) -> Any:
@@ -63,10 +62,16 @@ class RunView:
             raise Unsettled(subject)
         return value
 
-    def before(self, release: str) -> bool:
-        if self.release is None:
-            raise Unsettled(_distribution(self.run) or "run.framework")
-        return self.release < Version(release)
+    def has(self, feature: str) -> bool:
+        """A dev build of another package than the run's framework may have it, which is not certain."""
+        distribution = features()[feature].distribution
+        if self.release and distribution == _distribution(self.run):
+            return self.release.has(feature)
+        if parse_version(self.facts.version(distribution)) is None:
+            raise Unsettled(distribution)
+        answer = has(self.facts, feature)
+        self.certain &= answer is not None
+        return answer is not False
 
     def gpus(self, wanted: int = 0) -> int:
         """How many the training command sees on its machine. If that is unknown, the machine's own
@@ -94,8 +99,7 @@ class RunView:
 
     def spell(self, name: str, value: object) -> str:
         """An option and a value, as the user's files would have them."""
-        like = self.run.options.get(name) or next(iter(self.run.options.values()), None)
-        return _FORMS.get(like.via or "" if like else "", "{}={}").format(name, value)
+        return spell(name, value, self.run)
 
     def where(self, *names: str) -> Location | None:
         """The line of the first of these options or settings that the files set."""
@@ -117,7 +121,7 @@ def run_check(check: Callable[[RunView], Iterable[Fault]]) -> Check:
         if facts.run is None:
             yield rule_facts.unknown("run.framework")
             return
-        readings = [_outcomes(check, settings) for settings in _readings(facts, facts.run)]
+        readings = [_outcomes(check, view) for view in _readings(facts, facts.run)]
         merged = {key: outcome for reading in readings for key, outcome in reading.items()}
         for key, outcome in merged.items():
             agreed = all(key in reading for reading in readings)
@@ -136,7 +140,7 @@ def _readings(facts: Facts, run: Run) -> Iterator[RunView]:
     version = parse_version(facts.version(package))
     releases = possible_releases(package, facts.version(package)) if version else ()
     if len(releases) < 2:
-        yield RunView(facts, run, version)
+        yield RunView(facts, run, Release(str(version)) if version else None)
         return
     from envcheck.launch import with_defaults  # loaded by now, but not when there are no launch files
 
@@ -145,15 +149,13 @@ def _readings(facts: Facts, run: Run) -> Iterator[RunView]:
         packages = facts.packages if facts.site else {**facts.packages, package: Package(package, release)}
         as_release = replace(facts, packages=packages)
         adjusted = with_defaults(run, as_release)
-        yield RunView(replace(as_release, run=adjusted), adjusted, Version(release))
+        yield RunView(replace(as_release, run=adjusted), adjusted, Release(release))
 
 
-def _outcomes(
-    check: Callable[[RunView], Iterable[Fault]], settings: RunView
-) -> dict[object, Fault | Unknown]:
+def _outcomes(check: Callable[[RunView], Iterable[Fault]], view: RunView) -> dict[object, Fault | Unknown]:
     found: dict[object, Fault | Unknown] = {}
     try:
-        for fault in check(settings):
+        for fault in check(view):
             found[fault.key] = fault
     except Unsettled as missing:
         found[Unknown] = rule_facts.unknown(missing.args[0])

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from envcheck.catalog.features import version_has
 from envcheck.memory.constants import CUDA_CONTEXT, SAMPLER_COPIES
 from envcheck.memory.lengths import Case
 from envcheck.memory.workload import Adjustment, Budget, Parts, Workload
-from envcheck.versions import within
 
 
 @dataclass(frozen=True)
@@ -16,8 +16,7 @@ class EngineMemory:
 
 
 def budget_of(version: str | None, *, v1: bool = True) -> Budget:
-    """See determine_available_memory in vllm/v1/worker/gpu_worker.py, which 0.9.1 rewrote."""
-    return "whole-gpu" if v1 and within(version, ">=0.8,<0.9.1") else "own"
+    return "whole-gpu" if v1 and version_has(version, "vllm.v1_budgets_whole_gpu") else "own"
 
 
 def engine(workload: Workload, case: Case, capacity: float, beside: float) -> EngineMemory:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from envcheck.catalog.frameworks import dialect
-from envcheck.catalog.spelling import spell
+from envcheck.catalog.spelling import spell_all
 from envcheck.memory.capacity import Card, cards
 from envcheck.memory.constants import GIB
 from envcheck.memory.peaks import peak, peaks
@@ -43,7 +43,9 @@ def family(run: Run | None) -> str | None:
     grpo = run.get("grpo")
     if not (grpo and grpo.value):
         return None
-    return framework.memory_model if framework else "trl"  # a GRPOConfig with a trainer copied from TRL's
+    if framework:
+        return framework.memory_model
+    return "trl" if "GRPO" in (run.entry or "") else None  # TRL's config, with a trainer copied from TRL's
 
 
 def estimate_memory(facts: Facts) -> Estimate:
@@ -65,14 +67,14 @@ def estimate_memory(facts: Facts) -> Estimate:
         )
     if shape.towers:
         usual.assume("Half of each prompt is taken to be images.")
-    workload, least_plan = _read(usual), _read(cheapest)
+    workload, least_workload = _read(usual), _read(cheapest)
     possible = cards(facts)
     card = _deciding(workload, possible)
     if card is None and workload.vllm:
         usual.assume("vLLM's share is taken of an 80 GB GPU.")
     capacity = (card or _STAND_IN).capacity
     low, likely, worst = (
-        peaks(least_plan, "low", capacity),
+        peaks(least_workload, "low", capacity),
         peaks(workload, "likely", capacity),
         peaks(workload, "worst", capacity),
     )
@@ -87,7 +89,7 @@ def estimate_memory(facts: Facts) -> Estimate:
         assumptions=tuple(usual.assumptions),
     )
     sure = usual.sure and cheapest.sure
-    least_host = low.host * on_host if sure and least_plan == workload else 0
+    least_host = low.host * on_host if sure and least_workload == workload else 0
     if card is None:
         options = " or ".join(each.name for each in possible) or "8xA100-80GB"
         needs = f"the GPU's size: pass --gpu, such as --gpu {options}"
@@ -102,7 +104,7 @@ def estimate_memory(facts: Facts) -> Estimate:
     # Of unlike GPUs, the smallest may not be one that trains, and a device_map can spill to the host.
     sure &= len(set(facts.machine.gpus or ())) == 1 and not usual.setting("device_map", False)
     certain = sure and _fails(low, card) and _fails(likely, card)
-    hinges = least_plan != workload and not _fails(peaks(least_plan, "likely", capacity), card)
+    hinges = least_workload != workload and not _fails(peaks(least_workload, "likely", capacity), card)
     return Estimate(memory, workload, card, certain, hinges, least_host)
 
 
@@ -113,15 +115,15 @@ def advised(found: Estimate, run: Run | None, phase: str | None = None, ceiling:
     if found.workload is None or found.card is None:
         return found.memory
     workload, capacity = found.workload, found.card.capacity
-    offers = (
+    suggestions = (
         Suggestion(
-            tuple(text for step in steps for text in spell(step.options, run)),
+            tuple(text for step in steps for text in spell_all(step.options, run)),
             _gib(peak(peaks(applied(workload, steps), "likely", capacity))),
             all(step.same_result for step in steps),
         )
         for steps in changes(workload, capacity, phase, ceiling)
     )
-    return replace(found.memory, changes=tuple(offers), gpus_needed=machines(workload, found.card))
+    return replace(found.memory, changes=tuple(suggestions), gpus_needed=machines(workload, found.card))
 
 
 def _read(reader: Reader) -> Workload:
@@ -152,7 +154,7 @@ def _phase(usage: Usage, card: Card | None) -> str:
     sizes = {name: total(parts) for name, parts in usage.phases.items()}
     # The optimizer has no state until the first update.
     first_step = [
-        (name, sizes[name] - parts.get("optimizer", 0) * (name != "update"))
+        (name, sizes[name] if name == "update" else sizes[name] - parts.get("optimizer", 0))
         for name, parts in usage.phases.items()
     ]
     overflowing = (name for name, size in (*first_step, *sizes.items()) if card and size > card.capacity)

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from packaging.version import Version
-
-from envcheck.catalog.options import option
+from envcheck.catalog.features import Release
+from envcheck.catalog.options import options_named
+from envcheck.catalog.vocabulary import possible_releases
 from envcheck.memory import constants
 from envcheck.memory.lengths import Length, between
 from envcheck.memory.shape import ALL_LINEAR, Shape
@@ -36,11 +36,12 @@ class Reader:
         if sentence not in self.assumptions:
             self.assumptions.append(sentence)
 
-    def release(self, package: str) -> Version | None:
+    def release(self, package: str) -> Release:
         version = parse_version(self.facts.version(package))
         if version is None:
             self.assume(f"The {package} version is unknown, so it is taken to be the newest.", sure=False)
-        return version and Version(version.base_version)
+            return Release(possible_releases(package, None)[-1])
+        return Release(version.base_version)
 
     def get(self, name: str, usual: T, cheapest: T | None = None) -> T:
         """One of run.SETTINGS. With no `cheapest`, an unknown value leaves the lower bound unsure."""
@@ -52,10 +53,9 @@ class Reader:
         )
         return cheapest if self.cheapest and cheapest is not None else usual
 
-    def option(self, names: str, otherwise: T) -> T:
+    def option(self, names: str | list[str], otherwise: T) -> T:
         """The first of these that the files set, else the first with a default in this release."""
-        found = [each for name in names.split() if (each := option(self.facts, name))]
-        for setting in sorted(found, key=lambda each: each.location is None):
+        for setting in options_named(self.facts, [names] if isinstance(names, str) else names):
             if not setting.known and setting.location:
                 self.assume(
                     f"Only running would tell {setting.name}; it is taken as {otherwise}.", sure=False

@@ -10,6 +10,10 @@ from envcheck.catalog.hardware import parse_gpus
 from envcheck.memory.capacity import Card, sizes
 from envcheck.memory.constants import HEADROOM
 from envcheck.memory.peaks import peak, peaks
+from envcheck.memory.trl import savings as trl
+from envcheck.memory.trl.phases import TrlWorkload
+from envcheck.memory.verl import savings as verl
+from envcheck.memory.verl.phases import VerlWorkload
 from envcheck.memory.workload import Adjustment, Workload, total
 
 _OFFERED = 3
@@ -18,7 +22,7 @@ _TRIED_TOGETHER = 2
 _LARGER = ("RTX4090", "L40S", "H100", "H200", "B200")
 _MOST_GPUS = 64
 
-Saving = list[Adjustment]
+Saving = list[Adjustment]  # the steps of one thing that the user could change, the gentlest first
 Steps = tuple[Adjustment, ...]
 
 
@@ -48,7 +52,7 @@ def changes(
             known[key] = over + 10 * usage.shortfall
         return known[key]
 
-    savings = [saving for saving in workload.savings() if saving]
+    savings = [saving for saving in _savings(workload) if saving]
     found: list[Steps] = []
     for among in ([saving for saving in savings if saving[0].same_result], savings):
         for steps in sorted(_solutions(among, excess), key=lambda steps: sum(step.cost for step in steps)):
@@ -60,11 +64,18 @@ def changes(
     return tuple(found)
 
 
+def _savings(workload: Workload) -> Iterator[Saving]:
+    if isinstance(workload, VerlWorkload):
+        return verl.savings(workload)
+    assert isinstance(workload, TrlWorkload)
+    return trl.savings(workload)
+
+
 def _solutions(savings: list[Saving], excess: Callable[[Sequence[Adjustment]], float]) -> Iterator[Steps]:
     # Each saving's best step alone. More is not always better: vLLM needs some share to start.
     best = {id(saving): min(reversed(saving), key=lambda step: excess([step])) for saving in savings}
 
-    def pulled(some: Sequence[Saving]) -> list[Adjustment]:
+    def at_best(some: Sequence[Saving]) -> list[Adjustment]:
         return [best[id(saving)] for saving in some]
 
     def eased(some: Sequence[Saving], steps: list[Adjustment]) -> Steps:
@@ -80,8 +91,8 @@ def _solutions(savings: list[Saving], excess: Callable[[Sequence[Adjustment]], f
 
     for count in range(1, _TRIED_TOGETHER + 1):
         for some in combinations(savings, count):
-            if not excess(pulled(some)):
-                yield eased(some, pulled(some))
+            if not excess(at_best(some)):
+                yield eased(some, at_best(some))
     # Pull every saving that does no harm; then do without each one that the answer used, for another answer.
     left_out: list[Saving | None] = [None]
     for without in left_out:

@@ -1,7 +1,7 @@
 """A run, reduced to the figures that its memory depends on."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -10,7 +10,7 @@ from envcheck.memory.constants import COMMON_COMPLETION
 from envcheck.memory.lengths import Case, Length
 from envcheck.memory.shape import ALL_LINEAR, Shape
 
-Parts = dict[str, float]  # bytes on one GPU at one moment, by the names in footprint.PARTS
+Parts = dict[str, float]  # bytes on one GPU at one moment, by the names in records.memory.PARTS
 # What vLLM's share is a share of: see engine.py.
 Budget = Literal["own", "whole-gpu", "free", "unsloth"]
 
@@ -77,10 +77,6 @@ class Workload(ABC):
 
     @abstractmethod
     def usage(self, case: Case, capacity: float) -> Usage: ...
-
-    @abstractmethod
-    def savings(self) -> Iterable[list[Adjustment]]:
-        """What the user could change. Each list holds one saving's steps, the gentlest first."""
 
 
 def shorter_completions(workload: Workload, option: str) -> list[Adjustment]:

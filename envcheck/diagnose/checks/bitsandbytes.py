@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from envcheck.catalog import index
 from envcheck.catalog.builds import host_arch, torch_build
 from envcheck.catalog.cuda import major
+from envcheck.catalog.features import version_has
 from envcheck.diagnose import rule_facts
 from envcheck.diagnose.extensions import is_published
 from envcheck.diagnose.outcome import Fault, Unknown
 from envcheck.records.facts import Facts
-from envcheck.versions import within
 
 
 def no_library(facts: Facts) -> Iterator[Fault | Unknown]:
@@ -25,5 +25,6 @@ def no_library(facts: Facts) -> Iterator[Fault | Unknown]:
 
 
 def _serves(version: str | None, shipped: list[str], cuda: str) -> bool:
-    # From 0.50, `get_cuda_bnb_library_path` falls back on another library of the same major.
-    return major(cuda) in map(major, shipped) if within(version, ">=0.50") else cuda in shipped
+    if version_has(version, "bitsandbytes.falls_back_within_cuda_major"):
+        return major(cuda) in map(major, shipped)
+    return cuda in shipped

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from envcheck.catalog.features import has
 from envcheck.diagnose import rule_facts
 from envcheck.diagnose.outcome import Fault, Unknown
 from envcheck.records.facts import Facts
 from envcheck.records.run import ModelLoad, Run, Setting
-from envcheck.versions import within
 
 _SPLITS = ("auto", "balanced", "balanced_low_0")
 
@@ -20,7 +20,7 @@ def under_zero3(facts: Facts) -> Iterator[Fault | Unknown]:
     for load in run.loads:
         refusals = [(load.keywords.get("device_map"), _passes_device_map(facts, load))]
         if (low_memory := load.keywords.get("low_cpu_mem_usage")) and low_memory.value:
-            refusals.append((low_memory, within(facts.version("transformers"), "<4.51")))
+            refusals.append((low_memory, _lacks(facts, "transformers.ignores_low_cpu_mem_usage")))
         refused = [(keyword, sure) for keyword, sure in refusals if keyword and sure is not False]
         if active is False or load.after_setup is False or not refused:
             continue
@@ -49,8 +49,7 @@ def under_several_processes(facts: Facts) -> Iterator[Fault | Unknown]:
         keyword = load.keywords.get("device_map")
         if not keyword or keyword.location != policy.location or keyword.value not in _SPLITS:
             continue
-        # From 0.26, TRL replaces the device_map of a model that it loads for a distributed run.
-        if load.by_trainer and not within(facts.version("trl"), "<0.26"):
+        if load.by_trainer and not _lacks(facts, "trl.sets_device_map"):
             return
         processes, nodes = run.get("processes"), run.get("nodes")
         if processes is None:
@@ -65,16 +64,21 @@ def under_several_processes(facts: Facts) -> Iterator[Fault | Unknown]:
 
 
 def _zero3_while_loading(facts: Facts, run: Run) -> bool | None:
-    """Only before 1.0 does zero3_init_flag: false keep accelerate's config from transformers."""
+    """Whether transformers knows of ZeRO-3 as it loads a model."""
     flag = run.accelerate.get("deepspeed_config.zero3_init_flag")
     if run.deepspeed_from == "trainer" or flag is None or _is_true(flag):
         return True
-    return within(facts.version("accelerate"), ">=1.0")
+    return has(facts, "accelerate.always_tells_zero3")
 
 
 def _passes_device_map(facts: Facts, load: ModelLoad) -> bool | None:
-    return within(facts.version("trl"), "<0.26") if load.by_trainer else True
+    return _lacks(facts, "trl.sets_device_map") if load.by_trainer else True
 
 
 def _is_true(setting: Setting | None) -> bool:
     return setting is not None and str(setting.value).lower() == "true"
+
+
+def _lacks(facts: Facts, feature: str) -> bool | None:
+    answer = has(facts, feature)
+    return None if answer is None else not answer

@@ -2,14 +2,18 @@
 
 from collections.abc import Iterator
 
+from envcheck.catalog.features import has
 from envcheck.diagnose import rule_facts
 from envcheck.diagnose.outcome import Fault, Unknown
 from envcheck.records.facts import Facts
-from envcheck.versions import within
 
 
 def several_colocated(facts: Facts) -> Iterator[Fault | Unknown]:
-    early_swift = facts.run and facts.run.framework == "swift" and within(facts.version("ms-swift"), "<3.5")
+    early_swift = (
+        facts.run
+        and facts.run.framework == "swift"
+        and has(facts, "swift.vllm_tensor_parallel_option") is False
+    )
     size_name = "option.tensor_parallel_size" if early_swift else "run.tensor_parallel"
     processes, size = (rule_facts.read(facts, name).value for name in ("run.processes", size_name))
     if not isinstance(processes, int):

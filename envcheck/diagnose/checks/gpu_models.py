@@ -2,23 +2,15 @@
 
 from collections.abc import Iterator
 
+from envcheck.catalog.features import has
+from envcheck.catalog.frameworks import framework_named
 from envcheck.catalog.options import option
 from envcheck.diagnose import rule_facts
 from envcheck.diagnose.outcome import Fault, Unknown
 from envcheck.records.facts import Facts
 from envcheck.records.run import Setting
-from envcheck.versions import within
 
 _NCCL_SWITCHES = ("env.NCCL_P2P_DISABLE", "env.NCCL_IB_DISABLE")
-# The options that send prompts through vLLM's Triton prefill kernel, by framework.
-_PREFILL_OPTIONS = {
-    "verl": (
-        "actor_rollout_ref.rollout.enable_chunked_prefill",
-        "actor_rollout_ref.rollout.enable_prefix_caching",
-    ),
-    "swift": ("vllm_enable_prefix_caching",),
-    "openrlhf": ("enable_prefix_caching",),
-}
 
 
 def rtx40_without_p2p(facts: Facts) -> Iterator[Fault | Unknown]:
@@ -42,8 +34,9 @@ def volta_prefill_kernel(facts: Facts) -> Iterator[Fault]:
             run.engine.options.get(name) for name in ("enable_prefix_caching", "enable_chunked_prefill")
         ]
     else:
-        settings = [option(facts, name) for name in _PREFILL_OPTIONS.get(run.framework or "", ())]
-    if run.framework == "trl" and within(facts.version("trl"), "==0.15.*"):
+        framework = framework_named(run.framework)
+        settings = [option(facts, name) for name in framework.prefill_options] if framework else []
+    if run.framework == "trl" and has(facts, "trl.always_caches_prefixes"):
         yield _forced_by(f"TRL {facts.version('trl')}", "TRL 0.16, where `trl vllm-serve` leaves it off")
     elif on := next((setting for setting in settings if setting and setting.value is True), None):
         yield _set_by(on)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from envcheck.catalog.builds import build_of, torch_build
 from envcheck.catalog.cuda import driver_ceiling, matching_driver, runs_on
+from envcheck.catalog.features import version_has
 from envcheck.catalog.rules import Remedy
 from envcheck.diagnose import rule_facts
 from envcheck.diagnose.checks.links import NEEDS_FILES
@@ -51,7 +52,11 @@ def _needs_ptx(package: Package, build: Build, capability: str) -> bool:
     if not runs_on(build, capability):
         return False
     # vLLM's default attention on these GPUs, _vllm_fa2_C, is built for sm_80 and PTX alone.
-    if package.name == "vllm" and within(capability, "==12.*") and within(package.version, ">=0.9.2"):
+    if (
+        package.name == "vllm"
+        and within(capability, "==12.*")
+        and version_has(package.version, "vllm.fa2_ptx_on_sm120")
+    ):
         return True
     return not runs_on(replace(build, ptx=()), capability)
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from envcheck.catalog import index
 from envcheck.catalog.builds import build_of, host_arch, torch_build
 from envcheck.catalog.cuda import major
+from envcheck.catalog.features import version_has
 from envcheck.catalog.rules import Remedy
 from envcheck.catalog.torch_builds import cuda_builds, local_tag
 from envcheck.diagnose.extensions import (
@@ -125,8 +126,11 @@ def cuda_differs(package: Package, build: Build, host: Build) -> bool:
         return False
     if build.backend != host.backend or not (build.cuda and host.cuda):
         return build.backend != host.backend
-    # `_check_cuda_version` in torchaudio/_extension/utils.py compared the minor too.
-    exact = package.name == "torchaudio" and within(package.version, "<2.11.1") and "." in build.cuda
+    exact = (
+        package.name == "torchaudio"
+        and version_has(package.version, "torchaudio.compares_cuda_minor")
+        and "." in build.cuda
+    )
     return build.cuda != host.cuda if exact and "." in host.cuda else major(build.cuda) != major(host.cuda)
 
 

@@ -4,14 +4,21 @@ from collections.abc import Iterator
 
 from envcheck.catalog.builds import torch_build
 from envcheck.catalog.cuda import first_toolkit, major
+from envcheck.catalog.features import has, version_has
+from envcheck.catalog.frameworks import framework_named
 from envcheck.diagnose import rule_facts
 from envcheck.diagnose.outcome import Fault, Unknown
 from envcheck.records.facts import Facts
 from envcheck.versions import within
 
-# op_builder/builder.py's cuda_minor_mismatch_ok: the release that admitted each toolkit.
-_ADMITTED = {"12.4": "0.14.3", "12.5": "0.14.3", "12.6": "0.15.3", "12.8": "0.16.4", "12.9": "0.17.2"}
-_ONLY_MAJORS_COMPARED = ">=0.20.2"
+# The toolkits that DeepSpeed added, one by one, to those whose minor may differ from torch's.
+_ADMITTED = {
+    "12.4": "deepspeed.admits_cuda_12_4",
+    "12.5": "deepspeed.admits_cuda_12_5",
+    "12.6": "deepspeed.admits_cuda_12_6",
+    "12.8": "deepspeed.admits_cuda_12_8",
+    "12.9": "deepspeed.admits_cuda_12_9",
+}
 
 
 def differs_from_torch(facts: Facts) -> Iterator[Fault | Unknown]:
@@ -40,10 +47,12 @@ def missing(facts: Facts) -> Iterator[Fault | Unknown]:
 def _accepted(deepspeed: str | None, nvcc: str, cuda: str) -> bool:
     if major(nvcc) != major(cuda):
         return False
-    if within(deepspeed, _ONLY_MAJORS_COMPARED) is not False:
+    if version_has(deepspeed, "deepspeed.compares_cuda_major_only") is not False:
         return True
     return major(cuda) < 13 and all(
-        within(deepspeed, f">={_ADMITTED.get(toolkit, '0')}") is not False for toolkit in (nvcc, cuda)
+        version_has(deepspeed, _ADMITTED[toolkit]) is not False
+        for toolkit in (nvcc, cuda)
+        if toolkit in _ADMITTED
     )
 
 
@@ -57,13 +66,14 @@ def _compiles_an_optimizer(facts: Facts) -> bool | None:
     run = facts.run
     if run is None:
         return None
-    if run.framework in ("openrlhf", "verl"):  # the one always trains with DeepSpeed's Adam, the other never
-        return run.framework == "openrlhf"
+    if (framework := framework_named(run.framework)) and framework.shards_itself:
+        return framework.uses_deepspeed_adam
     stage, offload = run.get("zero_stage"), run.get("offload_optimizer")
     if stage is None or stage.value is False:
         return None if stage is None else False
-    if offload and offload.value:  # CPUAdam, which needs no nvcc from 0.19.8
-        return within(facts.version("deepspeed"), "<0.19.8")
+    if offload and offload.value:
+        without_nvcc = has(facts, "deepspeed.cpu_adam_without_nvcc")
+        return None if without_nvcc is None else not without_nvcc
     kind, torchs = run.deepspeed.get("optimizer.type"), run.deepspeed.get("optimizer.params.torch_adam")
     return kind is not None and str(kind.value).lower() in ("adam", "adamw") and not (torchs and torchs.value)
 

@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+from envcheck.catalog.features import has
 from envcheck.launch import accelerate
 from envcheck.launch.files import Files
 from envcheck.launch.frameworks import trainer
@@ -11,7 +12,6 @@ from envcheck.launch.frameworks.lookup import Derived, Lookup
 from envcheck.launch.launchers import Launch
 from envcheck.records.facts import Facts
 from envcheck.records.run import Run, Setting
-from envcheck.versions import within
 
 _SCRIPT = re.compile(r"(?:trl |(?:.*/)?trl[./]scripts[./])(grpo|rloo|sft|dpo|kto|reward)(?:\.py)?")
 
@@ -23,11 +23,11 @@ def read_command(launch: Launch, files: Files, facts: Facts) -> Training | None:
     entry = "RewardConfig" if script[1] == "reward" else f"{script[1].upper()}Config"
     training = as_own_program(read_flags_and_recipe(launch, files), "trl", entry)
     run = training.run
-    # Until 0.29, only `trl sft` handed its other flags on to accelerate.
-    hands_on = within(facts.version("trl"), ">=0.18" if script[1] == "sft" else ">=0.29") is not False
+    hands_on = (
+        has(facts, "trl.sft_hands_flags_on" if script[1] == "sft" else "trl.hands_flags_on") is not False
+    )
     if launch.launcher or not hands_on:
-        # In these releases the script lets any flag pass, for the sake of `trl`'s accelerate flags.
-        tolerant = within(facts.version("trl"), ">=0.22,<1") is not False
+        tolerant = has(facts, "trl.scripts_ignore_unknown_flags") is not False
         run = replace(run, own_options=None) if tolerant else run
         return replace(training, run=run, accelerate_flags=None if launch.launcher else {})
     handed_on = {key: option for key, option in run.options.items() if accelerate.FLAG.fullmatch(key)}
@@ -51,7 +51,7 @@ def derive(lookup: Lookup, run: Run) -> Derived:
 
 def _only_vllm_mode(facts: Facts) -> Setting | None:
     """Before vllm_mode came, in TRL 0.18, each release had one way."""
-    for bounds, mode in (("<0.16", "device"), ("<0.18", "server")):
-        if within(facts.version("trl"), bounds):
+    for successor, mode in (("trl.vllm_server", "device"), ("trl.vllm_colocate", "server")):
+        if has(facts, successor) is False:
             return Setting("vllm_mode", mode)
     return None

@@ -3,18 +3,13 @@
 docs/concepts/memory.md says which release does what.
 """
 
-from typing import TYPE_CHECKING, Literal
+from envcheck.memory.trl.setup import TrlSetup
 
-if TYPE_CHECKING:
-    from envcheck.memory.trl.phases import TrlWorkload
-
-Head = Literal["rows", "selective", "scaled", "liger", "tiled", "compiled"]
-
-# Tokens by words: TOKEN_CHUNK_SIZE in trl/kernels/chunked_logprob.py, and the chunk size in trainer/utils.py.
+# Tokens by vocabulary entries: the chunk sizes in TRL's kernels/chunked_logprob.py and trainer/utils.py.
 _TILE = 4096, 32768
 
 
-def in_forward(workload: "TrlWorkload", rows: int, tokens: float) -> float:
+def in_forward(workload: TrlSetup, rows: int, tokens: float) -> float:
     """The head's own output, before anything is made of it."""
     if workload.head == "tiled":
         return _tile(workload, rows * tokens)
@@ -23,7 +18,7 @@ def in_forward(workload: "TrlWorkload", rows: int, tokens: float) -> float:
     return rows * tokens * workload.shape.vocabulary * workload.compute_bytes
 
 
-def in_update(workload: "TrlWorkload", rows: int, tokens: float) -> float:
+def in_update(workload: TrlSetup, rows: int, tokens: float) -> float:
     """At the peak of the loss and its backward pass, for `rows` sequences with `tokens` logits each."""
     shape = workload.shape
     head_gradient = 0 if workload.rank else shape.embedding
@@ -50,7 +45,7 @@ def in_update(workload: "TrlWorkload", rows: int, tokens: float) -> float:
     )
 
 
-def in_scoring(workload: "TrlWorkload", rows: int, tokens: float) -> float:
+def in_scoring(workload: TrlSetup, rows: int, tokens: float) -> float:
     """The same with no gradients."""
     if workload.head == "tiled":
         return _tile(workload, rows * tokens)
@@ -67,7 +62,7 @@ def in_scoring(workload: "TrlWorkload", rows: int, tokens: float) -> float:
     return max(rows * cast, copies * size) * row
 
 
-def _tile(workload: "TrlWorkload", tokens: float) -> float:
+def _tile(workload: TrlSetup, tokens: float) -> float:
     """One tile, the completions' hidden states, and under autocast the casts of the tile's two factors."""
     rows, words, hidden = (
         min(tokens, _TILE[0]),

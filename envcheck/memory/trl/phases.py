@@ -1,84 +1,19 @@
 """The moments of a GRPOTrainer step at which memory peaks."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
-
-from packaging.version import Version
 
 from envcheck.memory.activations import Pass
 from envcheck.memory.constants import SAMPLER_COPIES
 from envcheck.memory.engine import engine
 from envcheck.memory.lengths import Case
 from envcheck.memory.trl import logits
-from envcheck.memory.trl.savings import savings
-from envcheck.memory.trl.sharding import ZERO_BUCKET, ZERO_LIVE, State, state
-from envcheck.memory.workload import Adjustment, Parts, Usage, Workload, highest, together, total
+from envcheck.memory.trl.setup import TrlSetup
+from envcheck.memory.trl.sharding import State, state
+from envcheck.memory.workload import Parts, Usage, highest, together, total
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrlWorkload(Workload):
-    release: Version
-    trainer: str = "trl"  # or swift, unsloth or fork
-    in_python: bool = False  # the options are keywords in a script, not flags or a recipe
-    tuner_option: str = ""  # what ms-swift calls the choice of LoRA
-    own_load: bool = False  # the script calls from_pretrained itself
-    batch: int  # per_device_train_batch_size
-    per_prompt: int = 1  # sequences for each of those: num_generations where the batch counts prompts
-    generations: int
-    accumulation: int
-    generation_steps: int = 1  # micro-batches that are generated together
-    steps_stated: bool = False  # by steps_per_generation
-    has_bf16: bool = True  # the GPU
-    autocast: bool
-    head: logits.Head
-    prompt_logits: bool = False  # logits_to_keep is not passed
-    reference_bytes: int = 0  # per parameter; 0 if there is no second model
-    scores: bool = False  # log-probabilities are computed before the update, with no gradients
-    adapter_bytes: int = 4
-    moments: float = 2  # of the optimizer, per parameter
-    moment_bytes: int = 0  # 0 for the parameter's own
-    foreach: bool = True
-    zero: int | None = None
-    fsdp: bool = False
-    spread: int = 1  # GPUs over which a device_map lays out the layers
-    offload_optimizer: bool = False
-    offload_weights: bool = False
-    on_disk: bool = False  # what is offloaded goes to NVMe
-    yields_optimizer: bool = False  # ms-swift moves these to the host while vLLM runs
-    yields_weights: bool = False
-    engine_prefix: str | None = "vllm_"  # of its options' names; None for a server that is out of sight
-    gathers: bool = True  # ds3_gather_for_generation
-    bucket: int = ZERO_BUCKET
-    live: int = ZERO_LIVE
-
-    @property
-    def rows(self) -> int:
-        return self.batch * self.per_prompt
-
-    @property
-    def trained_bytes(self) -> int:
-        return self.adapter_bytes if self.rank else self.weight_bytes
-
-    @property
-    def stream_bytes(self) -> int:
-        return self.compute_bytes if self.zero is not None or self.fsdp else self.weight_bytes
-
-    @property
-    def logit_bytes(self) -> int:
-        """accelerate casts a model's outputs to fp32 under autocast, which DeepSpeed does without."""
-        return 4 if self.autocast and self.zero is None and self.trainer != "unsloth" else self.compute_bytes
-
-    def can_run(self) -> bool:
-        if self.zero is None:
-            return True
-        # bitsandbytes neither lets ZeRO-3 split its weights nor steps on the host.
-        if self.moment_bytes == 1 and self.offload_optimizer:
-            return False
-        return not (self.zero == 3 and (self.bits or self.head == "liger"))
-
-    def savings(self) -> Iterable[list[Adjustment]]:
-        return savings(self)
-
+class TrlWorkload(TrlSetup):
     def usage(self, case: Case, capacity: float) -> Usage:
         held = state(self)
         loaded = {"weights": held.weights, "reference": held.reference}
@@ -120,9 +55,10 @@ class TrlWorkload(Workload):
         """Autocast's half-precision copies of fp32 weights. It caches those that are trained."""
         if not self.autocast or self.zero is not None or self.fsdp:
             return 0
-        layers = self.weight_bytes == 4 and not self.bits and (frozen or not self.rank)
+        casts_layers = self.weight_bytes == 4 and not self.bits and (frozen or not self.rank)
+        layers = self.shape.layers * self.shape.layer if casts_layers else 0
         adapters = self.trained if self.rank and self.adapter_bytes == 4 else 0
-        return (layers * self.shape.layers * self.shape.layer + adapters) * self.compute_bytes / self.spread
+        return (layers + adapters) * self.compute_bytes / self.spread
 
     def saved(self, prompt: float, completion: float) -> float:
         if self.trainer == "unsloth" and self.checkpointing:
@@ -203,7 +139,7 @@ class TrlWorkload(Workload):
                 "activations": saved - self._released(prompt, completion) + backward,
             },
             {"gradients": held.gradients, "activations": backward},
-            {"gradients": held.gradients + embedding * (1 + bool(earlier))},
+            {"gradients": held.gradients + embedding * (2 if earlier else 1)},
         )
         return highest(
             together(passing, weights=held.gathered), {"gradients": held.gradients, "optimizer": held.step}
@@ -213,8 +149,8 @@ class TrlWorkload(Workload):
         return max(0, self.stored(self.compute_bytes) - held.weights)
 
     def _gathered_to_sync(self, held: State) -> float:
-        """From 0.16 a parameter is gathered at a time, unless adapters have to be merged first."""
+        """Adapters have to be merged first, which takes the whole model."""
         if self.zero != 3 and not self.fsdp:
             return 0
-        at_once = self.zero == 3 and (self.rank or self.release < Version("0.16"))
+        at_once = self.zero == 3 and (self.rank or not self.release.has("trl.syncs_by_parameter"))
         return self._missing(held) if at_once else self.shape.embedding * self.compute_bytes

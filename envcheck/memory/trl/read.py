@@ -3,17 +3,14 @@
 import re
 from dataclasses import replace
 
-from packaging.version import Version
-
+from envcheck.catalog.features import Release, has
 from envcheck.catalog.options import option
 from envcheck.catalog.spelling import style
-from envcheck.catalog.vocabulary import possible_releases
 from envcheck.memory.engine import budget_of
 from envcheck.memory.reader import Reader
 from envcheck.memory.shape import ALL_LINEAR
-from envcheck.memory.trl.logits import Head
 from envcheck.memory.trl.phases import TrlWorkload
-from envcheck.memory.trl.sharding import ZERO_BUCKET, ZERO_LIVE
+from envcheck.memory.trl.setup import ZERO_BUCKET, ZERO_LIVE, Head
 from envcheck.records.run import Setting
 from envcheck.versions import within
 
@@ -38,16 +35,16 @@ def read_trl(reader: Reader) -> TrlWorkload:
         reader.assume("Some options come from out of sight, and are taken at their defaults.", sure=False)
     if any(map(_OWN_OPTIMIZER.search, run.scripts.values())):
         reader.assume("The script's own optimizer, or freezing of weights, is not allowed for.", sure=False)
-    release = reader.release("trl") or Version(possible_releases("trl", None)[-1])
-
-    def since(version: str) -> bool:
-        return release >= Version(version)
-
-    batch = reader.get("micro_batch", 8 if since("0.15") and trainer != "fork" else 1, 1)
+    release = reader.release("trl")
+    batch = reader.get(
+        "micro_batch", 8 if release.has("trl.batch_counts_completions") and trainer != "fork" else 1, 1
+    )
     generations, accumulation = reader.get("generations", 8, 2), reader.get("gradient_accumulation", 1, 1)
-    counts_prompts = batch < generations if trainer == "fork" else not since("0.15")
+    counts_prompts = (
+        batch < generations if trainer == "fork" else not release.has("trl.batch_counts_completions")
+    )
     unlimited = reader.known(run.settings.get("prompt_length"), 0) is None and (
-        since("0.26") or trainer == "swift" or "max_prompt_length" in run.options
+        release.has("trl.prompts_unlimited") or trainer == "swift" or "max_prompt_length" in run.options
     )
     prompt, completion = reader.lengths(
         0 if unlimited else reader.get("prompt_length", 512, 16), reader.get("completion_length", 256, 16)
@@ -55,10 +52,12 @@ def read_trl(reader: Reader) -> TrlWorkload:
     rank = reader.get("lora_rank", 16, 1) if reader.get("lora", trainer == "unsloth", True) else 0
     bits = {"4bit": 4, "8bit": 8}.get(reader.setting("quantization", ""), 0)
     bits = bits or (4 if _QUANTIZED_NAME.search(reader.model.name) else 0)
-    precision = reader.get("precision", "bf16" if since("0.19") else "fp32", "bf16")
+    precision = reader.get("precision", "bf16" if release.has("trl.bf16_by_default") else "fp32", "bf16")
     weight_bytes = _weight_bytes(reader, release, trainer, bits)
-    beta = reader.option("beta", 0.0 if since("0.19") and trainer in ("trl", "unsloth") else 0.04)
-    penalised = beta > 0 or not since("0.16")
+    beta = reader.option(
+        "beta", 0.0 if release.has("trl.zero_beta_by_default") and trainer in ("trl", "unsloth") else 0.04
+    )
+    penalised = beta > 0 or not release.has("trl.no_reference_at_zero_beta")
     capability = next((gpu.capability for gpu in reader.facts.machine.gpus or ()), None)
     workload = TrlWorkload(
         shape=reader.shape,
@@ -78,22 +77,29 @@ def read_trl(reader: Reader) -> TrlWorkload:
         compute_bytes=weight_bytes if precision == "fp32" else 2,
         autocast=precision != "fp32",
         attention="flash" if trainer == "unsloth" else reader.attention("sdpa"),
-        checkpointing=_checkpointing(reader, since("0.22")) or trainer == "unsloth",
+        checkpointing=_checkpointing(reader, release.has("trl.checkpointing_by_default"))
+        or trainer == "unsloth",
         liger=reader.option("use_liger_kernel", False) or trainer == "unsloth",
         head=_head(reader, release, trainer),
-        # transformers takes logits_to_keep from 4.49, and TRL 0.14 passes its former name.
         prompt_logits=trainer == "fork"
-        or (since("0.15") and within(reader.facts.version("transformers"), "<4.49") is True),
+        or (
+            release.has("trl.passes_logits_to_keep")
+            and has(reader.facts, "transformers.logits_to_keep") is False
+        ),
         tuner_option="tuner_type" if option(reader.facts, "tuner_type") else "train_type",
         rank=rank,
         targets=reader.targets(_PEFT_TARGETS if trainer == "trl" else ALL_LINEAR),
-        adapter_bytes=2 if bits and since("0.26") else 4,
+        adapter_bytes=2 if bits and release.has("trl.quantized_adapters_in_bf16") else 4,
         bits=bits,
         reference_bytes=_reference_bytes(reader, release, weight_bytes) if penalised and not rank else 0,
         expandable=reader.expandable(),
     )
     workload = _with_rollout(reader, _with_optimizer(reader, _with_sharding(reader, workload)))
-    corrected = workload.vllm and since("0.23") and reader.option("vllm_importance_sampling_correction", True)
+    corrected = (
+        workload.vllm
+        and release.has("trl.corrects_vllm_sampling")
+        and reader.option("vllm_importance_sampling_correction", True)
+    )
     stale = reader.option("num_iterations", 1) > 1 or accumulation % workload.generation_steps
     return replace(workload, scores=workload.head != "rows" and bool(penalised or corrected or stale))
 
@@ -111,16 +117,21 @@ def _checkpointing(reader: Reader, by_default: bool) -> bool:
     return in_script or reader.get("gradient_checkpointing", by_default, True)
 
 
-def _default_bytes(reader: Reader, release: Version, by_trainer: bool) -> int:
-    """transformers 5 loads a checkpoint's own dtype, as TRL 0.26 does. From 0.27 TRL asks for fp32."""
+def _default_bytes(reader: Reader, release: Release, by_trainer: bool) -> int:
+    """Per parameter, where no dtype is given."""
     own = reader.size(reader.model.dtype or "", 2)
-    if by_trainer and release >= Version("0.26"):
-        return 4 if release >= Version("0.27") else own
-    newer = within(reader.facts.version("transformers"), ">=5")
-    return own if newer or (newer is None and (reader.cheapest or release >= Version("0.27"))) else 4
+    if by_trainer and release.has("trl.loads_fp32"):
+        return 4
+    if by_trainer and release.has("trl.loads_checkpoint_dtype"):
+        return own
+    keeps_own = has(reader.facts, "transformers.loads_checkpoint_dtype")
+    if keeps_own is None:
+        # A TRL that asks for fp32 is of the time of a transformers that does not.
+        keeps_own = reader.cheapest or release.has("trl.loads_fp32")
+    return own if keeps_own else 4
 
 
-def _weight_bytes(reader: Reader, release: Version, trainer: str, bits: int) -> int:
+def _weight_bytes(reader: Reader, release: Release, trainer: str, bits: int) -> int:
     run = reader.run
     setting = run.settings.get("model_dtype")
     if setting and setting.known and isinstance(setting.value, str):
@@ -139,25 +150,29 @@ def _weight_bytes(reader: Reader, release: Version, trainer: str, bits: int) -> 
     return 2 if reader.cheapest and run.loads and run.get("device_map") is None else size
 
 
-def _reference_bytes(reader: Reader, release: Version, weight_bytes: int) -> int:
-    """From 0.19 the reference is loaded anew, by model_init_kwargs, whatever the policy's dtype."""
+def _reference_bytes(reader: Reader, release: Release, weight_bytes: int) -> int:
+    """A reference that is loaded anew does not follow the dtype of a policy that the script loaded."""
     own_load = reader.run.framework == "trl" and any(not load.by_trainer for load in reader.run.loads)
-    if release < Version("0.19") or not own_load or "model_init_kwargs" in reader.run.options:
+    if not release.has("trl.reloads_reference") or not own_load or "model_init_kwargs" in reader.run.options:
         return weight_bytes
     return _default_bytes(reader, release, by_trainer=True)
 
 
-def _head(reader: Reader, release: Version, trainer: str) -> Head:
-    if trainer == "fork" or release < Version("0.15"):
+def _head(reader: Reader, release: Release, trainer: str) -> Head:
+    if trainer == "fork" or not release.has("trl.selective_log_softmax"):
         return "rows"
     if trainer == "unsloth":
         return "compiled"
-    if trainer == "trl" and release >= Version("1.15"):
+    if trainer == "trl" and release.has("trl.always_tiles_logits"):
         return "tiled"
-    names = "use_liger_loss use_liger_kernel" if release >= Version("0.25") else "use_liger_loss"
-    if any(reader.option(name, False) for name in names.split()):
-        return "tiled" if release >= Version("1.14") else "liger"
-    return "scaled" if release >= Version("0.16") else "selective"
+    names = (
+        ["use_liger_loss", "use_liger_kernel"]
+        if release.has("trl.liger_kernel_sets_loss")
+        else ["use_liger_loss"]
+    )
+    if any(reader.option(name, False) for name in names):
+        return "tiled" if release.has("trl.tiled_liger_loss") else "liger"
+    return "scaled" if release.has("trl.scales_logits") else "selective"
 
 
 def _with_sharding(reader: Reader, workload: TrlWorkload) -> TrlWorkload:
@@ -170,7 +185,7 @@ def _with_sharding(reader: Reader, workload: TrlWorkload) -> TrlWorkload:
             sure=False,
         )
     mapped = reader.setting("device_map", False) or (
-        workload.release >= Version("0.26") and not workload.own_load
+        workload.release.has("trl.sets_device_map") and not workload.own_load
     )
     alone = workload.trainer == "unsloth" or reader.setting("device_map", False)
     gpus = reader.get("processes", 1 if alone else present)
@@ -215,11 +230,14 @@ def _with_sharding(reader: Reader, workload: TrlWorkload) -> TrlWorkload:
 
 
 def _with_optimizer(reader: Reader, workload: TrlWorkload) -> TrlWorkload:
-    # transformers picks the fused AdamW from 4.55 on, where torch is 2.8 or newer.
     facts = reader.facts
-    fused = [within(facts.version("transformers"), ">=4.55"), within(facts.version("torch"), ">=2.8")]
-    by_default = False not in fused and (reader.cheapest or all(fused) or workload.release >= Version("0.22"))
-    name = reader.known(reader.run.options.get("optim"), "") or f"adamw_torch{'_fused' * by_default}"
+    fused = [has(facts, "transformers.fused_adamw_by_default"), has(facts, "torch.gets_fused_adamw")]
+    by_default = False not in fused and (
+        reader.cheapest or all(fused) or workload.release.has("trl.requires_fused_adamw_default")
+    )
+    name = reader.known(reader.run.options.get("optim"), "") or (
+        "adamw_torch_fused" if by_default else "adamw_torch"
+    )
     if "paged" in name and reader.cheapest:
         return replace(workload, moments=0, foreach=False)  # its state spills to the host
     if "adam" not in name:
@@ -235,7 +253,7 @@ def _with_optimizer(reader: Reader, workload: TrlWorkload) -> TrlWorkload:
 def _with_rollout(reader: Reader, workload: TrlWorkload) -> TrlWorkload:
     steps = reader.option("steps_per_generation", 0)
     whole = reader.option("generation_batch_size", 0) // (workload.batch * workload.gpus)
-    together = workload.release >= Version("0.17") and workload.trainer != "fork"
+    together = workload.release.has("trl.generates_whole_step") and workload.trainer != "fork"
     workload = replace(
         workload,
         generation_steps=steps or whole or (workload.accumulation if together else 1),
@@ -243,7 +261,9 @@ def _with_rollout(reader: Reader, workload: TrlWorkload) -> TrlWorkload:
     )
     if not reader.get("vllm", False, False):
         return workload
-    mode = reader.get("vllm_mode", "colocate" if workload.release >= Version("1") else "server", "server")
+    mode = reader.get(
+        "vllm_mode", "colocate" if workload.release.has("trl.colocates_by_default") else "server", "server"
+    )
     # TRL 0.14 and 0.15 let vLLM onto the first trainer's GPU if they are told to, or have no other.
     first_gpu = reader.option("vllm_device", "auto") == "cuda:0" or reader.facts.machine.gpu_count == 1
     shared = mode == "colocate" or (mode == "device" and first_gpu)
@@ -252,8 +272,11 @@ def _with_rollout(reader: Reader, workload: TrlWorkload) -> TrlWorkload:
     if mode == "server" and reader.run.engine is None:
         return replace(workload, vllm="apart", engine_prefix=None)
     unsloth = workload.trainer == "unsloth"
-    # Until 0.25 TRL asks a colocated vLLM for no more context than the two limits.
-    limited = mode == "colocate" and workload.release < Version("0.26") and workload.trainer != "swift"
+    limited = (
+        mode == "colocate"
+        and not workload.release.has("trl.own_vllm_context")
+        and workload.trainer != "swift"
+    )
     tensor_parallel = reader.setting("tensor_parallel", 1)
     return replace(
         workload,

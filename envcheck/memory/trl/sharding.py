@@ -1,14 +1,10 @@
 """Where DDP, DeepSpeed and FSDP keep the weights, the gradients and the optimizer's state."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from envcheck.memory.trl.phases import TrlWorkload
+from envcheck.memory.trl.setup import TrlSetup
 
-# Elements: the defaults in deepspeed/runtime/zero/config.py.
-ZERO_BUCKET = 500_000_000
-ZERO_LIVE = 1_000_000_000
+# Elements: the default in deepspeed/runtime/zero/config.py.
 ZERO_SUB_GROUP = 1_000_000_000
 
 
@@ -26,13 +22,13 @@ class State:
     host: float = 0
 
 
-def state(workload: "TrlWorkload") -> State:
+def state(workload: TrlSetup) -> State:
     if workload.zero is not None:
         return _deepspeed(workload, workload.zero)
     return _fsdp(workload) if workload.fsdp else _replicated(workload)
 
 
-def _replicated(workload: "TrlWorkload") -> State:
+def _replicated(workload: TrlSetup) -> State:
     size = workload.trained_bytes
     gradients = workload.trained * size / workload.spread
     return State(
@@ -48,7 +44,7 @@ def _replicated(workload: "TrlWorkload") -> State:
     )
 
 
-def _deepspeed(workload: "TrlWorkload", stage: int) -> State:
+def _deepspeed(workload: TrlSetup, stage: int) -> State:
     """The model is cast to the training precision, and the optimizer gets an fp32 copy."""
     size, ways = workload.compute_bytes, workload.gpus if stage else 1
     weights = workload.stored(size) + (workload.trained * size if workload.rank else 0)
@@ -72,7 +68,7 @@ def _deepspeed(workload: "TrlWorkload", stage: int) -> State:
     return State(weights, optimizer, gradients + 2 * bucket, 0, 0, step, reference, host)
 
 
-def _fsdp(workload: "TrlWorkload") -> State:
+def _fsdp(workload: TrlSetup) -> State:
     """Under mixed precision, accelerate keeps the trained shards in fp32."""
     shape, ways = workload.shape, workload.gpus
     size = 4 if workload.autocast else workload.trained_bytes

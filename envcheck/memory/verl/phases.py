@@ -1,16 +1,13 @@
 """The moments of a verl step at which memory peaks. Actor, critic, reference and engine share each GPU."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
-from packaging.version import Version
-
+from envcheck.catalog.features import Release
 from envcheck.memory.activations import Pass
 from envcheck.memory.engine import engine
 from envcheck.memory.lengths import Case
 from envcheck.memory.shape import Shape
-from envcheck.memory.verl.savings import savings
-from envcheck.memory.workload import Adjustment, Parts, Usage, Workload, highest, together, total
+from envcheck.memory.workload import Parts, Usage, Workload, highest, together, total
 
 # Tokens at a time in FusedLinearForPPO, verl/utils/experimental/torch_functional.py.
 _FUSED_CHUNK = 512
@@ -28,7 +25,7 @@ class Batch:
 
 @dataclass(frozen=True, kw_only=True)
 class VerlWorkload(Workload):
-    release: Version
+    release: Release
     easyr1: bool = False
     shards: int = 0  # fsdp_size; 0 for all the GPUs
     sequence_parallel: int = 1
@@ -60,9 +57,6 @@ class VerlWorkload(Workload):
     critic_offload_weights: bool = False
     critic_offload_optimizer: bool = False
 
-    def savings(self) -> Iterable[list[Adjustment]]:
-        return savings(self)
-
     def usage(self, case: Case, capacity: float) -> Usage:
         shape, ways = self.shape, min(self.shards or self.gpus, self.gpus)
         weights = (shape.parameters + (self.trained if self.rank else 0)) * self.weight_bytes / ways
@@ -70,36 +64,39 @@ class VerlWorkload(Workload):
         reference = shape.parameters * self.reference_bytes / ways if self.own_reference else 0
         critic = _body(self.critic) * self.critic_bytes / ways if self.critic else 0
         everything = weights + 2 * gradients + reference + 3 * critic
-        on_gpu = not self.offload_policy
-        actor = {"weights": weights * on_gpu, "optimizer": 2 * gradients * on_gpu}
+        gpu_weights, gpu_gradients = (0, 0) if self.offload_policy else (weights, gradients)
+        actor = {"weights": gpu_weights, "optimizer": 2 * gpu_gradients}
+        critic_weights = 0 if self.critic_offload_weights else critic
+        critic_optimizer = 0 if self.critic_offload_optimizer else 2 * critic
 
         # What stays on the GPU while another worker has its turn.
         idle_actor = {
-            "weights": actor["weights"] * (not self.offload_weights),
-            "optimizer": actor["optimizer"] * (not self.offload_optimizer),
+            "weights": 0 if self.offload_weights else actor["weights"],
+            "optimizer": 0 if self.offload_optimizer else actor["optimizer"],
         }
-        idle_critic = {
-            "critic": critic * (3 - self.critic_offload_weights - 2 * self.critic_offload_optimizer)
-        }
-        idle_reference = {"reference": reference * self.reference_resident}
+        idle_critic = {"critic": critic_weights + critic_optimizer}
+        idle_reference = {"reference": reference if self.reference_resident else 0}
         resting = together(idle_actor, idle_critic, idle_reference)
-        host = everything - total(resting) + gradients * self.offload_policy
-        loaded = together(
-            idle_reference, weights=idle_actor["weights"], critic=critic * (not self.critic_offload_weights)
-        )
+        host = everything - total(resting) + (gradients if self.offload_policy else 0)
+        loaded = together(idle_reference, weights=idle_actor["weights"], critic=critic_weights)
 
         vllm = engine(self, case, capacity, total(loaded))
         # Before vLLM had a sleep mode, verl dropped its weights and could keep only its cache.
-        lasting = {} if self.sleeps else {**vllm.awake, "weights": vllm.weights * (self.budget != "free")}
+        lasting = (
+            {} if self.sleeps else {**vllm.awake, "weights": 0 if self.budget == "free" else vllm.weights}
+        )
         others = together(idle_reference, lasting)
         running = together(others, idle_critic, weights=actor["weights"], optimizer=idle_actor["optimizer"])
         scoring = [together(running, self._score(self.scoring, case, entropy=True))]
         if self.reference:
             base = together(resting, lasting) if self.own_reference else running
             scoring.append(
-                together(base, self._score(self.reference, case, entropy=self.release < Version("0.4")))
+                together(
+                    base,
+                    self._score(self.reference, case, entropy=not self.release.has("verl.optional_entropy")),
+                )
             )
-        updates = [together(others, idle_critic, actor, self._update_actor(case, gradients * on_gpu))]
+        updates = [together(others, idle_critic, actor, self._update_actor(case, gpu_gradients))]
         if self.critic and self.critic_update:
             updates.append(
                 together(
@@ -110,11 +107,11 @@ class VerlWorkload(Workload):
         # Weights go over one at a time, out of a state dict that copies the shards. Before vLLM 0.8.3
         # could wake its weights alone, its cache is back by then too.
         woken = vllm.awake if self.wakes_whole else {"weights": vllm.weights}
-        copied = self._summoned(case) if self.rank else weights * (not self.fsdp2) * on_gpu
-        if self.offload_weights and self.release >= Version("0.6") and self.sleeps:
+        state_dict = 0 if self.fsdp2 else gpu_weights
+        copied = self._summoned(case) if self.rank else state_dict
+        if self.offload_weights and self.release.has("verl.offloads_before_waking") and self.sleeps:
             # The actor goes back to the host before vLLM wakes, and only the state dict stays.
-            freed = copied if self.rank else actor["weights"] * (not self.fsdp2)
-            woken = {"weights": max(0, vllm.weights - freed)}
+            woken = {"weights": max(0, vllm.weights - copied)}
         phases = {
             "load": together(loaded, vllm.awake),
             "rollout": together(resting, vllm.awake),
@@ -142,8 +139,9 @@ class VerlWorkload(Workload):
         sequences: float = min(batch.sequences or available, available)
         longest = self.prompt.longest(case) + self.completion.longest(case)
         real = self.prompt.mean(case, sequences) + self.completion.mean(case, sequences)
-        # From 0.8 a batch is padded to its longest sequence, not to the limits.
-        padded = longest if self.release >= Version("0.8") else self.prompt.limit + self.completion.limit
+        padded = (
+            longest if self.release.has("verl.engine_workers") else self.prompt.limit + self.completion.limit
+        )
         if not batch.sequences:
             # The budget counts real tokens, whether or not the padding is then removed.
             sequences = min(
@@ -159,7 +157,7 @@ class VerlWorkload(Workload):
         )
         # Packed, the entropy is compiled. Padded, the responses' logits are copied out, and autocast takes
         # their softmax and its product with them in fp32.
-        size = 2 + 2 * entropy if self.packed else 2 + (8 if entropy else 2) * self._response_share()
+        size = (4 if entropy else 2) if self.packed else 2 + (8 if entropy else 2) * self._response_share()
         size = 2 if case == "low" else size
         peak = highest({"activations": forward.passing()}, {"logits": self._logits(forward.tokens, size)})
         return together(peak, weights=_gathered(self.shape, self.shape.ends))
@@ -211,7 +209,7 @@ class VerlWorkload(Workload):
         )
 
     def _logits(self, tokens: float, size: float) -> float:
-        """`size` is in bytes per token and word. The fused kernel holds four fp32 copies of one chunk."""
+        """`size` is in bytes per logit. The fused kernel holds four fp32 copies of one chunk."""
         return self.shape.vocabulary * (min(tokens, _FUSED_CHUNK) * 16 if self.fused else tokens * size)
 
     def _response_share(self) -> float:

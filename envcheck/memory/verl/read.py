@@ -2,74 +2,69 @@
 
 from dataclasses import replace
 
-from packaging.version import Version
-
+from envcheck.catalog.features import Release, has
 from envcheck.catalog.models import from_name
-from envcheck.catalog.vocabulary import possible_releases
 from envcheck.memory.engine import budget_of
 from envcheck.memory.reader import Reader, T
 from envcheck.memory.shape import ALL_LINEAR, shape_of
-from envcheck.memory.verl.names import named
+from envcheck.memory.verl.names import ACTOR, MODEL, REFERENCE, ROLLOUT, named
 from envcheck.memory.verl.phases import Batch, VerlWorkload
 from envcheck.versions import within
+
+# The releases that forks work like: EasyR1, and one that calls itself 0.1 but has batches per GPU.
+_EASYR1, _LATE_FORK = Release("0.4"), Release("0.2")
 
 
 class _Options:
     def __init__(self, reader: Reader, easyr1: bool) -> None:
         self.reader, self.easyr1 = reader, easyr1
 
-    def __call__(self, names: str, otherwise: T) -> T:
-        return self.reader.option(
-            " ".join(named(name, easyr1=self.easyr1) for name in names.split()), otherwise
-        )
+    def __call__(self, name: str, otherwise: T) -> T:
+        return self.reader.option(named(name, easyr1=self.easyr1), otherwise)
 
 
 def read_verl(reader: Reader) -> VerlWorkload:
     run, facts = reader.run, reader.facts
     easyr1 = any(name.startswith("worker.") for name in run.options)
     option = _Options(reader, easyr1)
-    release = (
-        Version("0.4") if easyr1 else reader.release("verl") or Version(possible_releases("verl", None)[-1])
-    )
+    release = _EASYR1 if easyr1 else reader.release("verl")
     if easyr1 or run.framework != "verl" or not (run.options_whole or run.open_ended):
         reader.assume(
             "The run is taken to work as verl's own trainer does, with its usual defaults.", sure=False
         )
-    # Forks of the time between the two releases call themselves 0.1, and keep its defaults.
-    first = release < Version("0.2") and not any(name.endswith("size_per_gpu") for name in run.options)
-    release = release if first else max(release, Version("0.2"))
+    if not release.has("verl.per_gpu_batches") and any(name.endswith("size_per_gpu") for name in run.options):
+        release = _LATE_FORK
+    first = not release.has("verl.per_gpu_batches")
     if first:
         reader.assume(
             "verl 0.1 is taken to be a fork such as TinyZero, with that release's defaults.", sure=False
         )
     gpus = option("trainer.n_gpus_per_node", facts.machine.gpu_count or 8) * option("trainer.nnodes", 1)
     generations, parallel = (
-        option("@rollout.n", 5 if easyr1 else 1),
-        option("@actor.ulysses_sequence_parallel_size", 1),
+        option(f"{ROLLOUT}.n", 5 if easyr1 else 1),
+        option(f"{ACTOR}.ulysses_sequence_parallel_size", 1),
     )
     prompt, completion = reader.lengths(
         option("data.max_prompt_length", 2048 if easyr1 else 512),
         option("data.max_response_length", 2048 if easyr1 else 512),
     )
     prompts = option("data.train_batch_size", 1024)
-    dynamic = option("@actor.use_dynamic_bsz", False)
-    budget = option("@actor.ppo_max_token_len_per_gpu", 16384)
+    dynamic = option(f"{ACTOR}.use_dynamic_bsz", False)
+    budget = option(f"{ACTOR}.ppo_max_token_len_per_gpu", 16384)
 
     def batch(start: str, switch: str, tokens: str, usual: int, *, repeats: int = 1) -> Batch:
         if option(switch, dynamic):
-            return Batch(
-                named(tokens, easyr1=False), option(tokens, 2 * budget if "critic" in start else budget)
-            )
+            return Batch(tokens, option(tokens, 2 * budget if "critic" in start else budget))
         if each := option(f"{start}_per_gpu", usual if easyr1 else 0):
             return Batch(named(f"{start}_per_gpu", easyr1=easyr1), each, each)
         groups = max(1, gpus // parallel)
         if whole := option(start, (128 if "log_prob" in start else 64) if first else 0):
-            return Batch(named(start, easyr1=False), whole, max(1, whole // groups) * repeats, groups)
-        reader.assume(f"{named(start, easyr1=False)}_per_gpu is not set, and is taken as 1.")
-        return Batch(named(f"{start}_per_gpu", easyr1=False), 1, 1)
+            return Batch(start, whole, max(1, whole // groups) * repeats, groups)
+        reader.assume(f"{start}_per_gpu is not set, and is taken as 1.")
+        return Batch(f"{start}_per_gpu", 1, 1)
 
     def scoring(role: str) -> Batch:
-        start = f"@{role}.log_prob"
+        start = f"{role}.log_prob"
         return batch(
             f"{start}_micro_batch_size",
             f"{start}_use_dynamic_bsz",
@@ -80,73 +75,74 @@ def read_verl(reader: Reader) -> VerlWorkload:
 
     # Those forks also multiply a micro-batch by rollout.n.
     repeats = generations if first else 1
-    rank = option("@model.lora_rank", 0) or option("@model.lora.rank", 0)
-    penalised = release < Version("0.4") or easyr1 or option("@actor.use_kl_loss", False)
+    rank = option(f"{MODEL}.lora_rank", 0) or option(f"{MODEL}.lora.rank", 0)
+    penalised = not release.has("verl.optional_reference") or easyr1 or option(f"{ACTOR}.use_kl_loss", False)
     penalised = penalised or option("algorithm.use_kl_in_reward", False)
     vllm = facts.version("vllm")
-    patched = within(vllm, "<0.7") or (vllm is None and first)
-    if option("@rollout.name", "vllm") not in ("vllm", "???"):
+    patched = has(facts, "vllm.sleep_mode") is False or (vllm is None and first)
+    if option(f"{ROLLOUT}.name", "vllm") not in ("vllm", "???"):
         reader.assume("The rollout engine is taken to use its share as vLLM does.", sure=False)
-    if option("reward_model.enable reward.reward_model.enable", False):
+    if reader.option(["reward_model.enable", "reward.reward_model.enable"], False):
         reader.assume("The reward model is not counted.")
     workload = VerlWorkload(
         shape=reader.shape,
         release=release,
         easyr1=easyr1,
         gpus=gpus,
-        shards=option("@actor.fsdp_config.fsdp_size", 0),
+        shards=option(f"{ACTOR}.fsdp_config.fsdp_size", 0),
         sequence_parallel=parallel,
         prompt=prompt,
         completion=completion,
-        weight_bytes=reader.size(option("@actor.fsdp_config.model_dtype", "fp32"), 4),
+        weight_bytes=reader.size(option(f"{ACTOR}.fsdp_config.model_dtype", "fp32"), 4),
         compute_bytes=2,
         attention="flash" if "attention" not in run.settings else reader.attention("flash"),
-        checkpointing=option("@model.enable_gradient_checkpointing", not first),
-        liger=option("@model.use_liger", False),
+        checkpointing=option(f"{MODEL}.enable_gradient_checkpointing", not first),
+        liger=option(f"{MODEL}.use_liger", False),
         rank=rank,
         targets=reader.targets(ALL_LINEAR),
-        expandable=reader.expandable() or release >= Version("0.6"),
-        packed=option("@model.use_remove_padding", easyr1 or release >= Version("0.7")),
-        mini_batch=min(prompts, option("@actor.ppo_mini_batch_size", 256)) * generations,
+        expandable=reader.expandable() or release.has("verl.expandable_segments"),
+        packed=option(f"{MODEL}.use_remove_padding", easyr1 or release.has("verl.packs_by_default")),
+        mini_batch=min(prompts, option(f"{ACTOR}.ppo_mini_batch_size", 256)) * generations,
         step_batch=prompts * generations,
         update=batch(
-            "@actor.ppo_micro_batch_size",
-            "@actor.use_dynamic_bsz",
-            "@actor.ppo_max_token_len_per_gpu",
+            f"{ACTOR}.ppo_micro_batch_size",
+            f"{ACTOR}.use_dynamic_bsz",
+            f"{ACTOR}.ppo_max_token_len_per_gpu",
             4,
             repeats=repeats,
         ),
-        scoring=scoring("rollout"),
-        reference=scoring("ref") if penalised else None,
-        reference_bytes=reader.size(option("@ref.fsdp_config.model_dtype", "bf16"), 2),
+        scoring=scoring(ROLLOUT),
+        reference=scoring(REFERENCE) if penalised else None,
+        reference_bytes=reader.size(option(f"{REFERENCE}.fsdp_config.model_dtype", "bf16"), 2),
         own_reference=penalised and not rank,
         # From 0.2 the reference is always on the host, whatever param_offload says.
-        reference_resident=first and not option("@ref.fsdp_config.param_offload", False),
-        entropy=release < Version("0.4") or option("@actor.entropy_coeff", 0.0) > 0,
-        fused=option("@model.use_fused_kernels", False),
-        offload_weights=option("@actor.fsdp_config.param_offload", easyr1),
-        offload_optimizer=option("@actor.fsdp_config.optimizer_offload", easyr1),
-        offload_activations=option("@model.enable_activation_offload", False),
-        fsdp2=option("@actor.strategy", "fsdp") == "fsdp2",
-        summons=bool(rank) and not option("@rollout.layered_summon", False),
+        reference_resident=first and not option(f"{REFERENCE}.fsdp_config.param_offload", False),
+        entropy=not release.has("verl.optional_entropy") or option(f"{ACTOR}.entropy_coeff", 0.0) > 0,
+        fused=option(f"{MODEL}.use_fused_kernels", False),
+        offload_weights=option(f"{ACTOR}.fsdp_config.param_offload", easyr1),
+        offload_optimizer=option(f"{ACTOR}.fsdp_config.optimizer_offload", easyr1),
+        offload_activations=option(f"{MODEL}.enable_activation_offload", False),
+        fsdp2=option(f"{ACTOR}.strategy", "fsdp") == "fsdp2",
+        summons=bool(rank) and not option(f"{ROLLOUT}.layered_summon", False),
         vllm="colocate",
-        share=min(1.0, option("@rollout.gpu_memory_utilization", 0.6 if easyr1 else 0.5)),
+        share=min(1.0, option(f"{ROLLOUT}.gpu_memory_utilization", 0.6 if easyr1 else 0.5)),
         budget="free" if patched else budget_of(vllm, v1=_runs_v1(reader)),
-        tensor_parallel=min(gpus, option("@rollout.tensor_model_parallel_size", 2)),
-        # Until 0.5, an engine with a sleep mode sleeps whatever free_cache_engine says.
-        sleeps=option("@rollout.free_cache_engine", True) or (release < Version("0.5") and not patched),
-        wakes_whole=bool(within(vllm, ">=0.7,<0.8.3")) or (release < Version("0.4") and not patched),
-        graphs=not option("@rollout.enforce_eager", release < Version("0.6")),
-        engine_bytes=reader.size(option("@rollout.dtype", "bfloat16"), 2),
-        # From 0.7 the engine is asked for the model's whole context.
-        context=option("@rollout.max_model_len", 0)
-        or (reader.context() if release >= Version("0.7") else None),
-        batched_tokens=option("@rollout.max_num_batched_tokens", 8192),
-        # Until 0.6, verl does not hand its max_num_seqs on to vLLM.
-        engine_sequences=option("@rollout.max_num_seqs", 1024) if release >= Version("0.6") else 256,
+        tensor_parallel=min(gpus, option(f"{ROLLOUT}.tensor_model_parallel_size", 2)),
+        sleeps=option(f"{ROLLOUT}.free_cache_engine", True)
+        or (not release.has("verl.optional_sleep") and not patched),
+        wakes_whole=bool(has(facts, "vllm.wakes_whole"))
+        or (not release.has("verl.wakes_weights_first") and not patched),
+        graphs=not option(f"{ROLLOUT}.enforce_eager", not release.has("verl.graphs_by_default")),
+        engine_bytes=reader.size(option(f"{ROLLOUT}.dtype", "bfloat16"), 2),
+        context=option(f"{ROLLOUT}.max_model_len", 0)
+        or (reader.context() if release.has("verl.whole_context_by_default") else None),
+        batched_tokens=option(f"{ROLLOUT}.max_num_batched_tokens", 8192),
+        engine_sequences=option(f"{ROLLOUT}.max_num_seqs", 1024)
+        if release.has("verl.passes_max_num_seqs")
+        else 256,
     )
     workload = replace(
-        workload, offload_policy=workload.fsdp2 and option("@actor.fsdp_config.offload_policy", False)
+        workload, offload_policy=workload.fsdp2 and option(f"{ACTOR}.fsdp_config.offload_policy", False)
     )
     if not option("critic.enable", option("algorithm.adv_estimator", "grpo" if easyr1 else "gae") == "gae"):
         return workload
@@ -169,15 +165,22 @@ def _with_critic(option: _Options, workload: VerlWorkload) -> VerlWorkload:
     shape = reader.shape if path == reader.model.name else shape_of(from_name(path or ""))
     if shape is None:
         reader.assume("The critic is taken to be as large as the actor.", sure=False)
-    table = "critic.fsdp" if workload.release >= Version("0.8") else "critic.model.fsdp_config"
+    table = (
+        "critic.fsdp"
+        if workload.release.has("verl.critic_shares_model_config")
+        else "critic.model.fsdp_config"
+    )
     return replace(
         workload,
         critic=shape or reader.shape,
         critic_table=table,
         critic_bytes=reader.size(option(f"{table}.model_dtype", "fp32"), 4),
-        critic_packed=option("critic.model.use_remove_padding", workload.release >= Version("0.8")),
+        critic_packed=option(
+            "critic.model.use_remove_padding", workload.release.has("verl.critic_shares_model_config")
+        ),
         critic_checkpointing=option(
-            "critic.model.enable_gradient_checkpointing", workload.release >= Version("0.2")
+            "critic.model.enable_gradient_checkpointing",
+            workload.release.has("verl.critic_checkpointing_by_default"),
         ),
         critic_offload_weights=option(f"{table}.param_offload", False),
         critic_offload_optimizer=option(f"{table}.optimizer_offload", False),

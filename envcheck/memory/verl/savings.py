@@ -2,20 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
-
-from packaging.version import Version
 
 from envcheck.memory.engine import parallel_saving, share_savings
 from envcheck.memory.shape import ALL_LINEAR
-from envcheck.memory.verl.names import named
+from envcheck.memory.verl.names import ACTOR, MODEL, REFERENCE, ROLLOUT, named
+from envcheck.memory.verl.phases import Batch, VerlWorkload
 from envcheck.memory.workload import Adjustment, shorter_completions
 
-if TYPE_CHECKING:
-    from envcheck.memory.verl.phases import Batch, VerlWorkload
 
-
-def savings(workload: "VerlWorkload") -> Iterator[list[Adjustment]]:
+def savings(workload: VerlWorkload) -> Iterator[list[Adjustment]]:
     def name(option: str) -> str:
         return named(option, easyr1=workload.easyr1)
 
@@ -34,47 +29,53 @@ def savings(workload: "VerlWorkload") -> Iterator[list[Adjustment]]:
             yield list(_smaller(workload, field, batch))
     yield switch(
         1,
-        checkpointing="@model.enable_gradient_checkpointing",
+        checkpointing=f"{MODEL}.enable_gradient_checkpointing",
         critic_checkpointing="critic.model.enable_gradient_checkpointing",
     )
     if workload.attention == "flash":
-        yield switch(0.6, packed="@model.use_remove_padding", critic_packed="critic.model.use_remove_padding")
+        yield switch(
+            0.6, packed=f"{MODEL}.use_remove_padding", critic_packed="critic.model.use_remove_padding"
+        )
     yield switch(
         2,
-        offload_optimizer="@actor.fsdp_config.optimizer_offload",
+        offload_optimizer=f"{ACTOR}.fsdp_config.optimizer_offload",
         critic_offload_optimizer=f"{workload.critic_table}.optimizer_offload",
     )
     yield switch(
         2,
-        offload_weights="@actor.fsdp_config.param_offload",
+        offload_weights=f"{ACTOR}.fsdp_config.param_offload",
         critic_offload_weights=f"{workload.critic_table}.param_offload",
     )
     if workload.reference_resident:
-        yield [Adjustment({name("@ref.fsdp_config.param_offload"): True}, {"reference_resident": False}, 1.5)]
-    yield from share_savings(workload, name("@rollout.gpu_memory_utilization"))
-    yield parallel_saving(workload, name("@rollout.tensor_model_parallel_size"))
-    yield switch(0.8, sleeps="@rollout.free_cache_engine")
-    if workload.release >= Version("0.4") and not workload.easyr1:
-        yield switch(1.5, fused="@model.use_fused_kernels")
+        yield [
+            Adjustment(
+                {name(f"{REFERENCE}.fsdp_config.param_offload"): True}, {"reference_resident": False}, 1.5
+            )
+        ]
+    yield from share_savings(workload, name(f"{ROLLOUT}.gpu_memory_utilization"))
+    yield parallel_saving(workload, name(f"{ROLLOUT}.tensor_model_parallel_size"))
+    yield switch(0.8, sleeps=f"{ROLLOUT}.free_cache_engine")
+    if workload.release.has("verl.fused_kernels") and not workload.easyr1:
+        yield switch(1.5, fused=f"{MODEL}.use_fused_kernels")
         if workload.summons:
-            layered = {name("@rollout.layered_summon"): True, name("@rollout.load_format"): "safetensors"}
+            layered = {name(f"{ROLLOUT}.layered_summon"): True, name(f"{ROLLOUT}.load_format"): "safetensors"}
             yield [Adjustment(layered, {"summons": False}, 0.5)]
-        if not workload.offload_policy:
-            on_host = {name("@actor.strategy"): "fsdp2", name("@actor.fsdp_config.offload_policy"): True}
+        if workload.release.has("verl.offload_policy") and not workload.offload_policy:
+            on_host = {name(f"{ACTOR}.strategy"): "fsdp2", name(f"{ACTOR}.fsdp_config.offload_policy"): True}
             on_host |= {"critic.strategy": "fsdp2"} if workload.critic else {}
             yield [Adjustment(on_host, {"offload_policy": True, "fsdp2": True}, 5)]
-        if not workload.rank:
+        if workload.release.has("verl.lora") and not workload.rank:
             adapters = {
-                name("@model.lora_rank"): 32,
-                name("@rollout.layered_summon"): True,
-                name("@rollout.load_format"): "safetensors",
+                name(f"{MODEL}.lora_rank"): 32,
+                name(f"{ROLLOUT}.layered_summon"): True,
+                name(f"{ROLLOUT}.load_format"): "safetensors",
             }
             fields = {"rank": 32, "targets": ALL_LINEAR, "own_reference": False}
             yield [Adjustment(adapters, fields, 3, same_result=False)]
     yield shorter_completions(workload, "data.max_response_length")
 
 
-def _smaller(workload: "VerlWorkload", field: str, batch: "Batch") -> Iterator[Adjustment]:
+def _smaller(workload: VerlWorkload, field: str, batch: Batch) -> Iterator[Adjustment]:
     """A divisor keeps the divisibility that verl asks for. A token budget must hold the longest sequence."""
     if batch.sequences:
         units = batch.value // batch.unit

@@ -2,16 +2,15 @@
 
 from collections.abc import Iterator
 
+from envcheck.catalog.features import has
 from envcheck.diagnose.checks.run import fast_inference
 from envcheck.diagnose.checks.run.placement import engine_number, engine_option
 from envcheck.diagnose.outcome import Fault
-from envcheck.diagnose.run_view import RunView, Unsettled, listed, run_check
+from envcheck.diagnose.run_view import RunView, listed, run_check
+from envcheck.records.facts import Facts
 from envcheck.records.run import Engine, Location
-from envcheck.versions import within
 
 _LIMIT = "max_lora_rank"
-_RANKS = {"<0.8": (8, 16, 32, 64, 128, 256), "<0.11.1": (8, 16, 32, 64, 128, 256, 320, 512)}
-_LATEST_RANKS = (1, 8, 16, 32, 64, 128, 256, 320, 512)
 _UNSLOTH_DEFAULT, _SWIFT_DEFAULT = 64, 16
 
 
@@ -30,8 +29,8 @@ def above_limit(settings: RunView) -> Iterator[Fault]:
         return
     if not settings.get("lora") or (rank := settings.count("lora_rank")) <= limit:
         return
-    ranks = _ranks(settings)
-    if limit not in ranks and engine is not server and _unsloth_rounds(settings):
+    ranks = lora_ranks(settings.facts)
+    if limit not in ranks and engine is not server and settings.has("unsloth-zoo.rounds_lora_rank"):
         limit = _round_up(limit, ranks)
     if rank > limit:
         best = _round_up(rank, ranks)
@@ -48,31 +47,31 @@ def invalid_limit(settings: RunView) -> Iterator[Fault]:
     engine = unsloth or settings.run.engine
     if engine is None or _LIMIT not in engine.options:
         return
-    limit, ranks = engine_number(settings, engine, _LIMIT), _ranks(settings)
+    limit, ranks = engine_number(settings, engine, _LIMIT), lora_ranks(settings.facts)
     if limit in ranks:
         return
     if unsloth:
-        refused = fast_inference.started(settings) and (limit > ranks[-1] or not _unsloth_rounds(settings))
+        refused = fast_inference.started(settings) and (
+            limit > ranks[-1] or not settings.has("unsloth-zoo.rounds_lora_rank")
+        )
     else:
         refused = engine_option(settings, engine, "enable_lora")
     if refused:
         yield settings.fault(_where(engine), limit=limit, valid=listed(ranks), best=_round_up(limit, ranks))
 
 
-def _ranks(settings: RunView) -> tuple[int, ...]:
-    version = settings.facts.version("vllm")
-    return next((ranks for bounds, ranks in _RANKS.items() if within(version, bounds)), _LATEST_RANKS)
+def lora_ranks(facts: Facts) -> list[int]:
+    """The values that vLLM takes for max_lora_rank. An unknown version is given the benefit of the doubt."""
+    ranks = [8, 16, 32, 64, 128, 256]
+    if has(facts, "vllm.lora_ranks_to_512") is not False:
+        ranks += [320, 512]
+    if has(facts, "vllm.lora_rank_1") is not False:
+        ranks.insert(0, 1)
+    return ranks
 
 
-def _round_up(rank: int, ranks: tuple[int, ...]) -> int:
+def _round_up(rank: int, ranks: list[int]) -> int:
     return next((each for each in ranks if each >= rank), ranks[-1])
-
-
-def _unsloth_rounds(settings: RunView) -> bool:
-    """unsloth_zoo's determine_max_lora_rank."""
-    if (rounds := within(settings.facts.version("unsloth-zoo"), ">=2025.11.1")) is None:
-        raise Unsettled("unsloth-zoo")
-    return rounds
 
 
 def _where(engine: Engine) -> Location | None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 from itertools import islice
 
+from envcheck.catalog.features import has
 from envcheck.catalog.options import option
 from envcheck.catalog.vocabulary import releases_with, vocabulary
 from envcheck.diagnose import rule_facts
@@ -13,7 +14,6 @@ from envcheck.diagnose.checks.run.verl_workers import sequence_length
 from envcheck.diagnose.outcome import Fault
 from envcheck.diagnose.run_view import RunView, Unsettled, divisors, listed, run_check
 from envcheck.records.run import Location, Setting
-from envcheck.versions import within
 
 _MAX_FLAGS = 50
 
@@ -53,14 +53,19 @@ def _asked_length(settings: RunView) -> Setting | None:
     if run.framework == "verl":
         name = f"{ROLLOUT}.max_model_len"
         asked = settings.limit(name)
-        if settings.before("0.7") and (asked or 0) <= (length := sequence_length(settings)):
+        if not settings.has("verl.whole_context_by_default") and (asked or 0) <= (
+            length := sequence_length(settings)
+        ):
             where = settings.where("data.max_response_length")
             return Setting("data.max_prompt_length + data.max_response_length", length, where)
-        # 0.7.0 ignores the key.
-        return run.options.get(name) if settings.before("0.7") or not settings.before("0.7.1") else None
-    if run.framework == "trl" and not settings.before("0.18") and settings.get("vllm_mode") == "colocate":
+        return None if settings.has("verl.ignores_max_model_len") else run.options.get(name)
+    if (
+        run.framework == "trl"
+        and settings.has("trl.vllm_colocate")
+        and settings.get("vllm_mode") == "colocate"
+    ):
         prompt, completion = settings.limit("max_prompt_length"), settings.limit("max_completion_length")
-        if prompt and completion and settings.before("0.26"):
+        if prompt and completion and not settings.has("trl.own_vllm_context"):
             where = settings.where("max_completion_length", "max_prompt_length")
             return Setting("max_prompt_length + max_completion_length", prompt + completion, where)
     return run.settings.get("vllm_max_model_len")
@@ -103,7 +108,7 @@ def tokens_per_sequence(settings: RunView) -> Iterator[Fault]:
         tokens, sequences = (run.engine.options.get(name) for name in names)
     else:
         tokens, sequences = (option(settings.facts, f"{ROLLOUT}.{name}") for name in names)
-        if run.framework != "verl" or settings.before("0.7"):
+        if run.framework != "verl" or not settings.has("verl.server_only"):
             return
     if tokens and sequences:
         budget, count = (settings.value(each, f"option.{each.name}") for each in (tokens, sequences))
@@ -117,7 +122,7 @@ def server_flags(settings: RunView) -> Iterator[Fault]:
     engine = settings.run.engine
     if engine is None or engine.command != "trl vllm-serve":
         return
-    if within(settings.facts.version("trl"), "<0.16"):
+    if has(settings.facts, "trl.vllm_server") is False:
         fix = "Start no server: this release runs vLLM in the training process. The server came in TRL 0.16."
         yield settings.fault(engine.location, what="vllm-serve command", fix=fix)
     elif known := vocabulary(settings.facts, "trl", "vllm-serve"):
@@ -126,7 +131,9 @@ def server_flags(settings: RunView) -> Iterator[Fault]:
             starts = (each.startswith(name.removeprefix("no_")) for each in (*known.options, "config"))
             if setting.via == "flag" and setting.certain and name not in known.doubtful and not any(starts):
                 near = get_close_matches(name, known.options, n=1, cutoff=0.8)
-                since = releases_with("trl", "vllm-serve", name)
-                fix = f"Remove --{name}" + (f", or move to TRL {since[0]}, which has it." if since else ".")
-                fix = f"Write --{near[0]} in place of --{name}." if near and not since else fix
+                releases = releases_with("trl", "vllm-serve", name)
+                fix = f"Remove --{name}" + (
+                    f", or move to TRL {releases[0]}, which has it." if releases else "."
+                )
+                fix = f"Write --{near[0]} in place of --{name}." if near and not releases else fix
                 yield settings.fault(setting.location, key=name, what=f"vllm-serve flag --{name}", fix=fix)

@@ -1,16 +1,33 @@
 """num_generations against the batch, in TRL and in ms-swift, which took TRL's formulas."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from math import gcd, prod
 
 from envcheck.diagnose.outcome import Fault
-from envcheck.diagnose.run_view import RunView, divisors, listed, nearest, nearest_multiple, run_check
+from envcheck.diagnose.run_view import (
+    RunView,
+    Unsettled,
+    divisors,
+    listed,
+    nearest,
+    nearest_multiple,
+    run_check,
+)
 
 _BATCH = "per_device_train_batch_size"
+# The same changes, as each of the two frameworks made them.
+_COUNTS_COMPLETIONS = {"trl": "trl.batch_counts_completions", "swift": "swift.batch_counts_completions"}
+_WHOLE_STEP = {"trl": "trl.generates_whole_step", "swift": "swift.generates_whole_step"}
+_COUNTS_PROCESSES = {
+    "trl": "trl.generation_batch_counts_processes",
+    "swift": "swift.generation_batch_counts_processes",
+}
 
 
-def _since(settings: RunView, *, trl: str, swift: str) -> bool:
-    return not settings.before(swift if settings.run.framework == "swift" else trl)
+def _has(settings: RunView, features: Mapping[str, str]) -> bool:
+    if settings.run.framework is None or settings.run.framework not in features:
+        raise Unsettled("run.framework")
+    return settings.has(features[settings.run.framework])
 
 
 def _factors(settings: RunView) -> dict[str, int]:
@@ -18,7 +35,7 @@ def _factors(settings: RunView) -> dict[str, int]:
     factors = {_BATCH: settings.number(_BATCH)}
     if steps := settings.limit("steps_per_generation"):
         factors["steps_per_generation"] = steps
-    elif _since(settings, trl="0.17", swift="3.4"):
+    elif _has(settings, _WHOLE_STEP):
         factors["gradient_accumulation_steps"] = settings.number("gradient_accumulation_steps")
     return factors
 
@@ -26,7 +43,7 @@ def _factors(settings: RunView) -> dict[str, int]:
 @run_check
 def train(settings: RunView) -> Iterator[Fault]:
     generations = settings.number("num_generations")
-    if not _since(settings, trl="0.15", swift="3.1.1"):
+    if not _has(settings, _COUNTS_COMPLETIONS):
         return
     if batch := settings.limit("generation_batch_size"):
         factors, formula = {"generation_batch_size": batch}, "generation_batch_size"
@@ -47,7 +64,9 @@ def train(settings: RunView) -> Iterator[Fault]:
 @run_check
 def evaluation(settings: RunView) -> Iterator[Fault]:
     strategy = settings.option("evaluation_strategy", None) or settings.option("eval_strategy", "no")
-    unchecked = settings.before("0.15") or (settings.before("0.22") and not settings.before("0.20"))
+    unchecked = not _has(settings, _COUNTS_COMPLETIONS) or (
+        settings.run.framework == "trl" and settings.has("trl.eval_batch_unchecked")
+    )
     if unchecked or strategy in ("no", None, False):
         return
     name = "num_generations_eval" if settings.limit("num_generations_eval") else "num_generations"
@@ -75,8 +94,7 @@ def generation_batch(settings: RunView) -> Iterator[Fault]:
     name = "generation_batch_size"
     if batch := settings.limit(name):
         step = settings.number(_BATCH)
-        # Before 0.19.1 a missing pair of brackets left the processes out of TRL's check.
-        if _since(settings, trl="0.19.1", swift="3.6"):
+        if _has(settings, _COUNTS_PROCESSES):
             step *= settings.count("processes")
         if batch % step:
             generations = settings.number("num_generations")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from envcheck.catalog.features import has
 from envcheck.catalog.rules import Remedy
 from envcheck.catalog.vocabulary import releases_with, vocabulary
 from envcheck.diagnose import rule_facts
@@ -21,8 +22,7 @@ def vllm(facts: Facts) -> Iterator[Fault | Unknown]:
     if facts.model is None:
         yield rule_facts.unknown("model.type")
     else:
-        # From 0.7.2 vLLM falls back on transformers' own code, which serves some models.
-        no_fallback = bool(within(facts.version("vllm"), "<0.7.2"))
+        no_fallback = has(facts, "vllm.transformers_fallback") is False
         yield from _unknown_to(facts, "vllm", facts.model.architecture, sure=no_fallback)
 
 

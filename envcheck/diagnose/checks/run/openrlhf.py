@@ -9,7 +9,9 @@ from envcheck.diagnose.run_view import RunView, Unsettled, nearest_multiple, run
 
 
 def _flag(settings: RunView, name: str) -> str:
-    return name if settings.before("0.10.2") else str(table("renames")["renamed"]["openrlhf"].get(name, name))
+    if settings.has("openrlhf.dotted_flags"):
+        return str(table("renames")["renamed"]["openrlhf"].get(name, name))
+    return name
 
 
 def _on(settings: RunView, name: str) -> bool:
@@ -53,13 +55,13 @@ def train_batch(settings: RunView) -> Iterator[Fault]:
 def rollout_batch(settings: RunView) -> Iterator[Fault]:
     name = _flag(settings, "rollout_batch_size")
     batch = settings.number(name)
-    if settings.before("0.7.1"):
-        if not settings.before("0.5.5.post1") and batch % (gpus := _gpus(settings, "actor")):
+    if settings.has("openrlhf.rollout_batch_divides_among_gpus"):
+        if batch % (gpus := _gpus(settings, "actor")):
             why = f"is not a multiple of the actor's {gpus} GPUs"
             yield settings.fault(
                 settings.where(name), name=name, batch=batch, why=why, valid=nearest_multiple(batch, gpus)
             )
-    elif not settings.before("0.7.2"):
+    elif settings.has("openrlhf.rollout_fills_micro_batches"):
         samples, micro = (
             _number(settings, "n_samples_per_prompt"),
             _number(settings, "micro_rollout_batch_size"),
@@ -73,7 +75,7 @@ def rollout_batch(settings: RunView) -> Iterator[Fault]:
 @run_check
 def colocation(settings: RunView) -> Iterator[Fault]:
     together = _on(settings, "colocate_all_models")
-    if together and not settings.before("0.6.0.post1") and not _on(settings, "async_train"):
+    if together and settings.has("openrlhf.colocates_vllm") and not _on(settings, "async_train"):
         actor, engines = _gpus(settings, "actor"), _engine_gpus(settings)
         if engines not in (0, actor):
             name = _flag(settings, "vllm_num_engines")
@@ -84,7 +86,7 @@ def colocation(settings: RunView) -> Iterator[Fault]:
             yield settings.fault(
                 settings.where(name), key="vllm", role="vLLM", gpus=engines, actor=actor, edit=edit
             )
-    has_reference = settings.before("0.6.1") or _on(settings, "init_kl_coef")
+    has_reference = not settings.has("openrlhf.unused_reference_unchecked") or _on(settings, "init_kl_coef")
     if has_reference and (together or _on(settings, "colocate_actor_ref")):
         shape = {
             _flag(settings, f"ref_{part}"): _number(settings, f"actor_{part}")
@@ -127,7 +129,9 @@ def prerequisites(settings: RunView) -> Iterator[Fault]:
         "advantage_estimator": grouped
         and _number(settings, "n_samples_per_prompt") < 2
         and "n_samples_per_prompt",
-        "packing_samples": not settings.before("0.4.4") and not _engine_gpus(settings) and "vllm_num_engines",
+        "packing_samples": settings.has("openrlhf.packing_needs_vllm")
+        and not _engine_gpus(settings)
+        and "vllm_num_engines",
         "eval_dataset": not remote_reward and "remote_rm_url",
         "dynamic_filtering": not remote_reward and "remote_rm_url",
         "partial_rollout": not _on(settings, "async_train") and "async_train",

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
+from envcheck.catalog.features import has
 from envcheck.catalog.options import Part, parts, schema
 from envcheck.catalog.rules import Remedy
 from envcheck.catalog.tables import table
@@ -18,9 +19,9 @@ from envcheck.versions import parse_version, within
 
 _PARSER_KEYS = ("config", "env", "help", "h", "local_rank")
 _UNSLOTH_OPTIONS = ("unsloth_", "vllm_sampling_params", "max_seq_length")
-# A script with more strangers than this was written for another release, which is one fault.
-_STRANGERS_TOLD_APART = 3
-_STRANGERS_NAMED = 12
+# A script with more unknown options than this was written for another release, which is one fault.
+_UNKNOWN_TOLD_APART = 3
+_UNKNOWN_NAMED = 12
 
 
 def unknown(facts: Facts) -> Iterator[Fault | Unknown]:
@@ -34,18 +35,18 @@ def unknown(facts: Facts) -> Iterator[Fault | Unknown]:
         return
     owner = f"{package} {facts.version(package)}'s {entry}"
     schemas = {script: schema(facts, script=script) for script in (False, True)}
-    strangers = (
-        _stranger(facts, run, name, owner, schemas[setting.via != "keyword"])
+    outcomes = (
+        _unknown_option(facts, run, name, owner, schemas[setting.via != "keyword"])
         for name, setting in run.options.items()
     )
-    faults = list(islice(filter(None, strangers), _STRANGERS_NAMED + 1))
-    if len(faults) <= _STRANGERS_TOLD_APART:
+    faults = list(islice(filter(None, outcomes), _UNKNOWN_NAMED + 1))
+    if len(faults) <= _UNKNOWN_TOLD_APART:
         yield from faults
         return
-    names = [fault.key for fault in faults[:_STRANGERS_NAMED]] + ["and more"] * (
-        len(faults) > _STRANGERS_NAMED
-    )
-    edits = " ".join(dict.fromkeys(fault.remedies[-1].text for fault in faults[:_STRANGERS_NAMED]))
+    names = [fault.key for fault in faults[:_UNKNOWN_NAMED]]
+    if len(faults) > _UNKNOWN_NAMED:
+        names.append("and more")
+    edits = " ".join(dict.fromkeys(fault.remedies[-1].text for fault in faults[:_UNKNOWN_NAMED]))
     # Another release is the answer only if some release has these names.
     release = (Remedy(install=(package,)),) if all(_of_another_release(run, each) for each in faults) else ()
     yield replace(
@@ -64,7 +65,7 @@ def _of_old_ppo(run: Run, name: str) -> bool:
     return run.entry == "PPOConfig" and bool(releases_with("trl", "old PPOConfig", name))
 
 
-def _stranger(facts: Facts, run: Run, name: str, owner: str, known: Vocabulary | None) -> Fault | None:
+def _unknown_option(facts: Facts, run: Run, name: str, owner: str, known: Vocabulary | None) -> Fault | None:
     setting = run.options[name]
     if known is None or _taken(run, name, known):
         return None
@@ -144,17 +145,19 @@ def _doubt(facts: Facts, run: Run, setting: Setting, *, hidden: bool, exact: boo
         return "It still works if your script declares it."
     if _unsloth(run):
         return "Some releases of Unsloth drop such an option, and others pass it on."
-    if run.framework == "trl" and setting.via != "keyword":
-        # TrlParser refuses a recipe's leftovers from 0.19. TRL's own scripts allow some from 0.22.
-        lenient = {
-            "file": ["<0.19"] if run.scripts else ["<0.19", ">=0.22"],
-            "flag": [] if run.scripts else [">=0.22,<1"],
-        }
-        if any(
-            within(facts.version("trl"), bounds) is not False for bounds in lenient.get(setting.via or "", ())
-        ):
-            return "This release does not refuse it: the run goes on without the setting."
+    if run.framework == "trl" and _trl_ignores(facts, run, setting):
+        return "This release does not refuse it: the run goes on without the setting."
     return "" if exact else "A build from source may differ from the releases that were compared."
+
+
+def _trl_ignores(facts: Facts, run: Run, setting: Setting) -> bool:
+    """Whether an unknown flag or key of a recipe may pass without an error."""
+    if setting.via == "file" and not has(facts, "trl.parser_refuses_leftovers"):
+        return True
+    feature = {"file": "trl.scripts_ignore_unknown_keys", "flag": "trl.scripts_ignore_unknown_flags"}.get(
+        setting.via or ""
+    )
+    return feature is not None and not run.scripts and has(facts, feature) is not False
 
 
 def _edit(facts: Facts, name: str, known: Vocabulary, *, existed: bool) -> str | None:

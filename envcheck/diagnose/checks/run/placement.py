@@ -29,7 +29,9 @@ def processes(settings: RunView) -> Iterator[Fault]:
 def spare_gpu(settings: RunView) -> Iterator[Fault]:
     """TRL 0.14 and 0.15."""
     device, gpus = str(settings.option("vllm_device", "auto")), settings.gpus()
-    if not settings.before("0.16") or (device == "auto" and gpus == 1 and not settings.before("0.15")):
+    if settings.has("trl.vllm_server") or (
+        device == "auto" and gpus == 1 and settings.has("trl.vllm_shares_only_gpu")
+    ):
         return
     if device == "auto":
         device = f"cuda:{settings.count('processes')}"
@@ -148,7 +150,7 @@ def no_gpu_for_server(settings: RunView) -> Iterator[Fault]:
 
 def _server_fix(settings: RunView) -> str:
     apart = "Give the server a GPU of its own: start it and the trainer with different CUDA_VISIBLE_DEVICES."
-    if settings.run.framework == "trl" and settings.before("0.18"):
+    if settings.run.framework == "trl" and not settings.has("trl.vllm_colocate"):
         return f"{apart} With one GPU, turn use_vllm off, or move to TRL 0.18 and vllm_mode colocate."
     colocate = f"Set {settings.spell('vllm_mode', 'colocate')} and start no server."
     return colocate if settings.facts.machine.gpu_count == 1 else f"{apart} Or: {colocate}"

@@ -7,10 +7,9 @@ from envcheck.diagnose.checks.run.placement import engine_number, engine_option
 from envcheck.diagnose.checks.run.verl_batches import ROLLOUT
 from envcheck.diagnose.checks.run.verl_workers import is_synchronous, rollout_context
 from envcheck.diagnose.outcome import Fault, Unknown
-from envcheck.diagnose.run_view import RunView, Unsettled, run_check
+from envcheck.diagnose.run_view import RunView, run_check
 from envcheck.records.facts import Facts
 from envcheck.records.run import Engine
-from envcheck.versions import parse_version, within
 
 _TOKENS, _LENGTH, _SWITCH = "max_num_batched_tokens", "max_model_len", "enable_chunked_prefill"
 # Past this context, the V0 engine may turn chunked prefill on by itself.
@@ -33,7 +32,9 @@ def _own_engine(settings: RunView) -> Iterator[Fault]:
     chunked = not settings.value(negated, _SWITCH) if negated else engine_option(settings, engine, _SWITCH)
     if chunked or engine_option(settings, engine, _TOKENS) is None:
         return
-    if not (_is_v0(settings, engine) or (chunked is False and _v1_obeys(settings))):
+    if not (
+        _is_v0(settings, engine) or (chunked is False and settings.has("vllm.v1_can_leave_prefill_whole"))
+    ):
         return
     tokens = engine_number(settings, engine, _TOKENS)
     asked = engine_option(settings, engine, _LENGTH)
@@ -50,23 +51,10 @@ def _verl_rollout(settings: RunView) -> Iterator[Fault]:
         return
     tokens = settings.number(f"{ROLLOUT}.{_TOKENS}")
     length = rollout_context(settings)
-    if tokens < length and (_is_v0(settings) or _v1_obeys(settings)):
+    if tokens < length and (_is_v0(settings) or settings.has("vllm.v1_can_leave_prefill_whole")):
         where = settings.where(f"{ROLLOUT}.{_TOKENS}", f"{ROLLOUT}.{_SWITCH}")
         fix = f"Set {ROLLOUT}.{_TOKENS}={length}."
         yield settings.fault(where, tokens=tokens, length=length, fix=fix)
-
-
-def _vllm(settings: RunView, bounds: str) -> bool:
-    if parse_version(version := settings.facts.version("vllm")) is None:
-        raise Unsettled("vllm")
-    inside = within(version, bounds)
-    settings.certain &= inside is not None
-    return inside is not False
-
-
-def _v1_obeys(settings: RunView) -> bool:
-    """Before 0.11.1 the V1 engine chunks whatever it is told."""
-    return _vllm(settings, ">=0.11.1")
 
 
 def _is_v0(settings: RunView, engine: Engine | None = None) -> bool:
@@ -76,11 +64,10 @@ def _is_v0(settings: RunView, engine: Engine | None = None) -> bool:
         value = rule_facts.read(settings.facts, f"env.{name}").value
         return "" if value is None else str(value)
 
-    if not _vllm(settings, "<0.11"):
+    if not settings.has("vllm.v0_engine"):
         return False
     if chosen := variable("VLLM_USE_V1"):
         return chosen == "0"
-    # From 0.8 V1 is the default, but it gives way to V0 for a back end that it lacks.
-    return _vllm(settings, "<0.8") or (
-        variable("VLLM_ATTENTION_BACKEND") == "XFORMERS" and _vllm(settings, "<=0.10.0")
+    return not settings.has("vllm.v1_by_default") or (
+        variable("VLLM_ATTENTION_BACKEND") == "XFORMERS" and settings.has("vllm.xformers_needs_v0")
     )

@@ -6,30 +6,34 @@ from typing import Any
 from envcheck.diagnose.outcome import Fault
 from envcheck.diagnose.run_view import RunView, run_check
 
-# An option, the first release that refuses it, the first that no longer does, and the values refused.
-Refusal = tuple[str, str, str | None, Callable[[Any], bool]]
+# An option, the feature of the releases that refuse it, and the values refused.
+Refusal = tuple[str, str, Callable[[Any], bool]]
 
 _WITH_LIGER: tuple[Refusal, ...] = (
-    ("delta", "3.5", None, lambda value: True),
-    ("sequence_parallel_size", "3.5.3", None, lambda value: value != 1),
-    ("padding_free", "3.6", None, bool),
-    ("top_entropy_quantile", "3.7", None, lambda value: value != 1),
-    ("log_entropy", "3.7", None, bool),
-    ("importance_sampling_level", "3.7", "3.10", lambda value: value != "token"),
-    ("importance_sampling_level", "4.0", None, lambda value: value not in ("token", "sequence")),
-    ("advantage_estimator", "3.10", None, lambda value: value != "grpo"),
-    ("off_policy_sequence_mask_delta", "4.0", None, lambda value: True),
+    ("delta", "swift.liger_refuses_delta", lambda value: True),
+    ("sequence_parallel_size", "swift.liger_refuses_sequence_parallel", lambda value: value != 1),
+    ("padding_free", "swift.liger_refuses_padding_free", bool),
+    ("top_entropy_quantile", "swift.liger_refuses_entropy_mask", lambda value: value != 1),
+    ("log_entropy", "swift.liger_refuses_log_entropy", bool),
+    ("importance_sampling_level", "swift.liger_samples_by_token", lambda value: value != "token"),
+    (
+        "importance_sampling_level",
+        "swift.liger_samples_by_token_or_sequence",
+        lambda value: value not in ("token", "sequence"),
+    ),
+    ("advantage_estimator", "swift.liger_refuses_other_estimators", lambda value: value != "grpo"),
+    ("off_policy_sequence_mask_delta", "swift.liger_refuses_sequence_mask", lambda value: True),
 )
 _WITH_ASYNC: tuple[Refusal, ...] = (
-    ("multi_turn_func", "3.5", "3.6", bool),
-    ("multi_turn_scheduler", "3.6", None, bool),
+    ("multi_turn_func", "swift.async_refuses_multi_turn_func", bool),
+    ("multi_turn_scheduler", "swift.async_refuses_multi_turn_scheduler", bool),
 )
 _ALONE: tuple[Refusal, ...] = (
-    ("truncation_strategy", "3.3", "3.7", lambda value: value != "left"),
-    ("truncation_strategy", "3.7", None, lambda value: value not in ("left", "delete")),
-    ("cached_dataset", "3.7", None, bool),
-    ("cached_val_dataset", "3.11", None, bool),
-    ("vllm_reasoning_parser", "3.8", None, bool),
+    ("truncation_strategy", "swift.truncates_left_only", lambda value: value != "left"),
+    ("truncation_strategy", "swift.truncates_left_or_deletes", lambda value: value not in ("left", "delete")),
+    ("cached_dataset", "swift.refuses_cached_dataset", bool),
+    ("cached_val_dataset", "swift.refuses_cached_val_dataset", bool),
+    ("vllm_reasoning_parser", "swift.refuses_reasoning_parser", bool),
 )
 
 
@@ -40,9 +44,9 @@ def arguments(settings: RunView) -> Iterator[Fault]:
         ("use_liger_kernel", _WITH_LIGER),
         ("async_generate", _WITH_ASYNC),
     ):
-        for name, since, until, refuses in refusals:
+        for name, feature, refuses in refusals:
             given = settings.run.options.get(name)
-            if given is None or settings.before(since) or (until and not settings.before(until)):
+            if given is None or not settings.has(feature):
                 continue
             if switch and not settings.option(switch, False):
                 continue
@@ -60,7 +64,7 @@ def vllm_mode(settings: RunView) -> Iterator[Fault]:
         fix = f"Set {settings.spell('vllm_mode', 'server' if _names_server(settings) else 'colocate')}."
     elif mode and not used:
         what = "vllm_mode without use_vllm"
-        fix = f"Set {settings.spell('use_vllm', 'true')}, or remove vllm_mode."
+        fix = f"Set {settings.spell('use_vllm', True)}, or remove vllm_mode."
     elif mode == "server" and not _names_server(settings):
         what = "vllm_mode server without the server's address"
         fix = "Set vllm_server_host or vllm_server_base_url to where `swift rollout` listens."

@@ -22,7 +22,7 @@ def trained_roles(settings: RunView) -> list[str]:
 
 def uses_reference(settings: RunView) -> bool:
     switches = ("algorithm.use_kl_in_reward", f"{ACTOR}.use_kl_loss")
-    return settings.before("0.4") or any(settings.option(name) for name in switches)
+    return not settings.has("verl.optional_reference") or any(settings.option(name) for name in switches)
 
 
 def is_fsdp(settings: RunView, role: str = ACTOR) -> bool:
@@ -50,13 +50,17 @@ def _model_parallel(settings: RunView) -> int:
 
 @run_check
 def train_batch(settings: RunView) -> Iterator[Fault]:
-    if not settings.before("0.6") and _dynamic(settings, ACTOR):
+    if settings.has("verl.dynamic_batch_unchecked") and _dynamic(settings, ACTOR):
         return
     prompts, step = settings.number(_TRAIN), world(settings)
     samples, target = settings.number(f"{ROLLOUT}.n", 1), f"{step} GPUs"
-    if settings.before("0.5") and settings.option(f"{ROLLOUT}.mode", "sync") == "sync" and prompts % step:
+    if (
+        not settings.has("verl.repeats_before_dealing")
+        and settings.option(f"{ROLLOUT}.mode", "sync") == "sync"
+        and prompts % step
+    ):
         samples = 1  # these releases deal out the prompts before they repeat them
-    elif not settings.before("0.4") and settings.option(f"{ACTOR}.strategy") == "megatron":
+    elif settings.has("verl.checks_megatron_batch") and settings.option(f"{ACTOR}.strategy") == "megatron":
         replicas = max(1, step // _model_parallel(settings))
         step = replicas * settings.number(f"{ACTOR}.ppo_micro_batch_size_per_gpu")
         target = f"{replicas} replicas x {step // replicas} per micro-batch"
@@ -85,7 +89,7 @@ def model_parallel(settings: RunView) -> Iterator[Fault]:
 def mini_batch_size(settings: RunView) -> Iterator[Fault]:
     for role in trained_roles(settings):
         name = f"{role}.ppo_mini_batch_size"
-        if settings.before("0.3") or (role != ACTOR and name not in settings.run.options):
+        if not settings.has("verl.checks_mini_batch") or (role != ACTOR and name not in settings.run.options):
             continue  # the critic follows the actor
         if not _dynamic(settings, role) and (mini := settings.number(name)) > (
             train := settings.number(_TRAIN)
@@ -149,14 +153,17 @@ def _mini_batch_shares(settings: RunView) -> Iterator[tuple[str, int, int]]:
     """For each FSDP role: the sequences in a mini-batch, and the ranks that share them."""
     for role in trained_roles(settings):
         if is_fsdp(settings, role):
-            repeated = role == ACTOR or not settings.before("0.4")
+            repeated = role == ACTOR or settings.has("verl.critic_batch_counts_samples")
             samples = settings.number(f"{ROLLOUT}.n", 1) if repeated else 1
             ranks = max(1, world(settings) // sequence_parallel(settings, role)[1])
             yield role, settings.number(f"{role}.ppo_mini_batch_size") * samples, ranks
 
 
 def _engine_workers(settings: RunView) -> bool:
-    return not settings.before("0.8") or settings.option("trainer.use_legacy_worker_impl", None) == "disable"
+    return (
+        settings.has("verl.engine_workers")
+        or settings.option("trainer.use_legacy_worker_impl", None) == "disable"
+    )
 
 
 @run_check
@@ -184,7 +191,11 @@ def micro_batch_share(settings: RunView) -> Iterator[Fault]:
         name, share = f"{role}.ppo_micro_batch_size_per_gpu", sequences // ranks
         micro = settings.limit(name)
         # The older workers make the check even where dynamic batches leave the key unused.
-        checked = not _dynamic(settings, role) if _engine_workers(settings) else not settings.before("0.4")
+        checked = (
+            not _dynamic(settings, role)
+            if _engine_workers(settings)
+            else settings.has("verl.checks_micro_batch_share")
+        )
         if checked and micro and share % micro:
             valid = divisors(share)
             best = max(each for each in valid if each < micro)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from envcheck.diagnose.checks.run.adapters import lora_ranks
 from envcheck.diagnose.checks.run.placement import splits_heads, tensor_parallel_sizes
 from envcheck.diagnose.checks.run.verl_batches import (
     ACTOR,
@@ -29,7 +30,7 @@ def rollout_context(settings: RunView) -> int:
 
 def is_synchronous(settings: RunView) -> bool:
     """Whether each worker makes a vllm.LLM, and does not start a server."""
-    return settings.before("0.7") and settings.option(f"{ROLLOUT}.mode", "sync") == "sync"
+    return not settings.has("verl.server_only") and settings.option(f"{ROLLOUT}.mode", "sync") == "sync"
 
 
 @run_check
@@ -71,7 +72,7 @@ def sequence_parallel_padding(settings: RunView) -> Iterator[Fault]:
             settings.number(f"{role}.ulysses_sequence_parallel_size", 1),
         )
         switch = f"{role.removesuffix('.actor')}.model.use_remove_padding"
-        checked = role == ACTOR or settings.before("0.8")
+        checked = role == ACTOR or not settings.has("verl.critic_shares_model_config")
         if size > 1 and checked and is_fsdp(settings, role) and not settings.option(switch):
             yield settings.fault(settings.where(name), key=role, name=name, switch=switch)
 
@@ -109,7 +110,7 @@ def token_budget(settings: RunView) -> Iterator[Fault]:
         budget, length = settings.number(name), sequence_length(settings)
         if budget * split < length:
             # Later releases do not pad, and so fail only when a sequence that long comes up.
-            settings.certain &= settings.before("0.8")
+            settings.certain &= not settings.has("verl.engine_workers")
             needed = -(-length // split)
             yield settings.fault(
                 settings.where(name), key=part, name=name, budget=budget, length=length, needed=needed
@@ -120,7 +121,7 @@ def token_budget(settings: RunView) -> Iterator[Fault]:
 def batched_tokens(settings: RunView) -> Iterator[Fault]:
     """verl's own check, which is for chunked prefill. vLLM's is for the lack of it: see prefill.py."""
     name = f"{ROLLOUT}.max_num_batched_tokens"
-    if settings.before("0.3") or not is_synchronous(settings):
+    if not settings.has("verl.checks_batched_tokens") or not is_synchronous(settings):
         return
     if settings.option(f"{ROLLOUT}.enable_chunked_prefill"):
         length = rollout_context(settings)
@@ -134,9 +135,8 @@ def lora_rank(settings: RunView) -> Iterator[Fault]:
     name = "actor_rollout_ref.model.lora_rank"
     if not settings.option(name, 0) or settings.option("actor_rollout_ref.model.lora.merge", False):
         return
-    rank, valid = settings.number(name), (8, 16, 32, 64, 128, 256, 320, 512)
-    # From 0.6.1 verl rounds the rank up for vLLM.
-    if rank > valid[-1] or (settings.before("0.6.1") and rank not in valid):
+    rank, valid = settings.number(name), lora_ranks(settings.facts)
+    if rank > valid[-1] or (not settings.has("verl.rounds_lora_rank") and rank not in valid):
         yield settings.fault(settings.where(name), rank=rank, valid=listed(valid), best=nearest(rank, valid))
 
 
