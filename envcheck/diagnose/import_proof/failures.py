@@ -13,14 +13,16 @@ from envcheck.diagnose.import_proof.walk import FailedStep, Walk
 from envcheck.interfaces.python.record import top
 from envcheck.interfaces.python.scope import FRAMEWORKS, SCRIPTS
 from envcheck.records.run import Run
-from envcheck.versions import canonical, within
+from envcheck.versions import canonical
 
-# Names of transformers' that trl/_compat.py puts back as TRL is imported, with the releases that do.
-_RESTORED_BY_TRL = {"HybridCache": ">=0.27,<1.20", "ParallelismConfig": ">=1.0,<1.16"}
-# Names that unsloth/import_fixes.py puts back as Unsloth is imported, with the releases that do.
-_RESTORED_BY_UNSLOTH = {"vllm.sampling_params.GuidedDecodingParams": ">=2025.11.6"}
+# Names that another package dropped and that TRL or Unsloth puts back as it is imported, with the feature.
+_RESTORED_BY_TRL = {
+    "HybridCache": "trl.restores_hybrid_cache",
+    "ParallelismConfig": "trl.restores_parallelism_config",
+}
+_RESTORED_BY_UNSLOTH = {"vllm.sampling_params.GuidedDecodingParams": "unsloth.restores_guided_decoding"}
 _TRL_OR_UNSLOTH = re.compile(r"^[ \t]*(?:from|import) (trl|unsloth)\b", re.MULTILINE)
-# From 5, transformers' `_LazyModule.__getattr__` and an import hook make these up from their successors.
+# Old names that transformers' `_LazyModule.__getattr__` and an import hook serve from their successors.
 _ALIAS = re.compile(r"transformers\..*(Tokenizer(Fast)?|ImageProcessorFast|\.image_processing_\w+_fast)")
 
 
@@ -38,7 +40,7 @@ def _matters(failure: FailedStep, stack: PythonStack) -> bool:
     dependent, dependency = top(failure.body.module), failure.found.package
     if dependent == dependency:
         return False  # a release is taken to agree with itself
-    if _ALIAS.fullmatch(str(failure.found)) and within(stack.version("transformers"), "<5") is not True:
+    if _ALIAS.fullmatch(str(failure.found)) and stack.has("transformers.aliases_old_names") is not False:
         return False
     if dependent == "trl" and _is_restored_by_unsloth(failure, stack):
         return False
@@ -83,19 +85,19 @@ def _with_doubt(failure: FailedStep, stack: PythonStack) -> FailedStep:
 
 
 def _is_restored(failure: FailedStep, stack: PythonStack) -> bool:
-    bounds = _RESTORED_BY_TRL.get(failure.found.name) if failure.found.package == "transformers" else None
-    if bounds is None or failure.start in (verl.TRAINER.label, openrlhf.TRAINER.label):
+    feature = _RESTORED_BY_TRL.get(failure.found.name) if failure.found.package == "transformers" else None
+    if feature is None or failure.start in (verl.TRAINER.label, openrlhf.TRAINER.label):
         return False  # these trainers do not import TRL
-    return stack.version("trl") is not None and within(stack.version("trl"), bounds) is not False
+    return stack.version("trl") is not None and stack.has(feature) is not False
 
 
 def _is_restored_by_unsloth(failure: FailedStep, stack: PythonStack) -> bool:
     """Only a script that imports Unsloth before TRL gets the name in time."""
-    bounds = _RESTORED_BY_UNSLOTH.get(str(failure.found))
-    if bounds is None or stack.facts.run is None:
+    feature = _RESTORED_BY_UNSLOTH.get(str(failure.found))
+    if feature is None or stack.facts.run is None:
         return False
     first = _TRL_OR_UNSLOTH.search("\n".join(stack.facts.run.scripts.values()))
-    return bool(first and first[1] == "unsloth" and within(stack.version("unsloth"), bounds))
+    return bool(first and first[1] == "unsloth" and stack.has(feature))
 
 
 def _is_patched(stack: PythonStack) -> bool:

@@ -17,7 +17,7 @@ from envcheck.diagnose.import_proof.stack import PythonStack
 from envcheck.interfaces.python import expressions
 from envcheck.interfaces.python.record import Expression, split, top
 from envcheck.records.run import Run
-from envcheck.versions import parse_version, within
+from envcheck.versions import parse_version
 
 
 class Truth(IntEnum):
@@ -75,8 +75,8 @@ class Guards:
             case "set":
                 setting = option(self._stack.facts, parts[0])
                 return setting is not None and setting.value == parts[1]
-            case "within":
-                return _known(within(self._stack.version(parts[0]), parts[1]))
+            case "has":
+                return _known(self._stack.has(parts[0]))
             case "arg":
                 return given.get(parts[0], Truth.UNDECIDED)
             case "ref":
@@ -167,8 +167,8 @@ class Guards:
         return NotImplemented
 
     def _tests_torch(self) -> bool:
-        """From 5, transformers asks for a torch that is new enough. Before, it read USE_TF and USE_TORCH."""
-        return bool(self._stack.version("torch") and within(self._stack.version("transformers"), ">=5"))
+        """Whether `is_torch_available` of transformers can be read: it used to read USE_TF and USE_TORCH."""
+        return bool(self._stack.version("torch") and self._stack.has("transformers.tests_only_torch_version"))
 
     def _probe(self, target: str, values: list[Any], keywords: dict[str, Any]) -> Any:
         found = self._resolver.resolve(target)

@@ -5,10 +5,8 @@ from collections.abc import Sequence
 from packaging.version import Version
 
 from envcheck.catalog import names
+from envcheck.catalog.features import version_has
 from envcheck.interfaces.python.record import OPAQUE, Definition, Source, Step
-
-# Until then, verl's main branch took a release's number, with ".dev", after the release and not before.
-_VERL_NUMBERS_AHEAD = Version("0.7")
 
 
 class CommonSource:
@@ -38,7 +36,8 @@ def around(name: str, version: Version) -> list[str]:
     base = Version(version.base_version)
     listed = {Version(each): each for each in names.versions(name)}
     # Its number is that of a release still to come, or else that of one already made.
-    if version.is_prerelease and not (name == "verl" and base < _VERL_NUMBERS_AHEAD):
+    numbered_ahead = name != "verl" or version_has(str(base), "verl.main_numbered_ahead")
+    if version.is_prerelease and numbered_ahead:
         before = [each for each in listed if each < base]
     else:
         before = [each for each in listed if _minor(each) <= _minor(base)]

@@ -88,7 +88,8 @@ def _own_files() -> list[Path]:
     """The code and data of envcheck's that a proof rests on."""
     code = [path for pattern in _OWN_CODE for path in Path(cache.__file__).parent.glob(pattern)]
     index = [bundled.INDEX / section for section in ("names", "options", "releases")]
-    return [*code, *index, bundled.FRAMEWORKS, *bundled.FRAMEWORKS.glob("*.toml")]
+    folders = (bundled.FRAMEWORKS, bundled.LIBRARIES)
+    return [*code, *index, *folders, *(path for folder in folders for path in folder.glob("*.toml"))]
 
 
 def _key(facts: Facts, site: Site) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from envcheck.catalog import names
 from envcheck.catalog.declared import declared
+from envcheck.catalog.features import features, version_has
 from envcheck.diagnose.import_proof import neighbours
 from envcheck.interfaces.python.record import Source
 from envcheck.interfaces.python.scope import COVERED, FRAMEWORKS, SCRIPTS
@@ -82,6 +83,10 @@ class PythonStack:
     def version(self, package: str) -> str | None:
         self.asked.add(distribution(package))
         return self.facts.version(distribution(package))
+
+    def has(self, feature: str) -> bool | None:
+        """As `catalog.features.has`, noting that the proof now rests on the feature's package."""
+        return version_has(self.version(features()[feature].distribution), feature)
 
     def source(self, package: str) -> Source | None:
         """None if the package is not read, not there, or a build that the index does not know."""

@@ -1,4 +1,8 @@
-"""The steps that an entry point is written in. References are spelled as in interfaces/python/record.py."""
+"""The steps that an entry point is written in.
+
+References and guards are those of interfaces/python. Two more guards serve only here: ("has", FEATURE), for
+a feature of the catalog, and ("set", OPTION, VALUE), for an option of the run.
+"""
 
 from envcheck.interfaces.python.record import Arguments, Expression, Step
 

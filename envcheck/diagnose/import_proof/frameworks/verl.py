@@ -6,8 +6,8 @@ from envcheck.diagnose.import_proof.walk import Start
 _FSDP = ("not", ("set", "actor_rollout_ref.actor.strategy", "megatron"))
 # Engine workers took the place of the FSDP workers.
 _ENGINES = ("and", _FSDP, ("not", ("offers", "verl.workers.fsdp_workers:")))
-_ASYNC = ("or", ("set", "actor_rollout_ref.rollout.mode", "async"), ("within", "verl", ">=0.7"))
-_SPMD = ("within", "vllm", ">=0.7")
+_ASYNC = ("or", ("set", "actor_rollout_ref.rollout.mode", "async"), ("has", "verl.server_only"))
+_SPMD = ("has", "vllm.spmd_rollout_in_verl")
 _ROLLOUT = "verl.workers.rollout.vllm_rollout"
 
 TRAINER = Start(
