@@ -20,7 +20,7 @@ class Files:
     def __init__(self, paths: Sequence[Path], *, live: bool) -> None:
         self.given = [_read_given(path) for path in dict.fromkeys(paths)]
         self.live = live
-        self.folders: list[str] = []  # where the scripts `cd` to
+        self._folders: list[str] = []  # where the scripts `cd` to
         self._read: dict[Path, Document | None] = {_absolute(given.path): given for given in self.given}
         self._written: dict[str, Document | None] = {}
 
@@ -37,6 +37,14 @@ class Files:
         return self.find_exactly(name, beside) or next(
             (document for document in self.given if document.path.name == base_name), None
         )
+
+    def find_script(self, name: str, beside: str) -> Document | None:
+        document = self.find(name, beside)
+        return document if document and document.kind == "shell" else None
+
+    def enter(self, folder: str, at: Location) -> None:
+        if is_known(folder):
+            self._folders.append(folder)
 
     def named_by(self, option: Setting) -> Document | None:
         if option.location is None or not isinstance(option.value, str):
@@ -63,7 +71,7 @@ class Files:
 
     def _candidates(self, name: str, beside: Path) -> Iterator[Path]:
         roots = [beside.parent, Path(), *_absolute(beside).parents[1 : _MAX_ANCESTORS + 1]]
-        for folder in (*reversed(self.folders[-3:]), ""):
+        for folder in (*reversed(self._folders[-3:]), ""):
             for root in roots:
                 path = root / folder / name
                 # With --from, an absolute path is one of another machine's, unless it leads back here.

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
 from envcheck.records.run import Location
@@ -37,6 +38,7 @@ class InstallStep:
     upgrades: bool = False
     isolated: bool = True  # False under --no-build-isolation
     removes: tuple[str, ...] = ()
+    folder: Path | None = None  # where a command runs, on this machine; None if unknown or not in the checkout
 
 
 @dataclass(frozen=True)
@@ -81,9 +83,8 @@ class Prediction:
     plan: InstallPlan  # less the requirements whose markers do not hold
     conflicts: tuple[Conflict, ...] = ()
     loose: frozenset[str] = frozenset()  # packages whose version is the newest match, and not a pin
-    displaced: tuple[
-        tuple[RequirementLine, str], ...
-    ] = ()  # by a later step, with the version that replaces it
+    # Each line that a later step overrules, with the version that replaces it.
+    displaced: tuple[tuple[RequirementLine, str], ...] = ()
     dry_runs: tuple[DryRun, ...] = ()
 
     @property

@@ -1,85 +1,145 @@
-"""A Dockerfile's FROM and pip lines."""
+"""A Dockerfile's stages and what each installs: https://docs.docker.com/reference/dockerfile/"""
 
-import json
+import posixpath
 import re
-import shlex
-from collections.abc import Iterator
-from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from envcheck.errors import InputError
 from envcheck.records.installs import InstallPlan
 from envcheck.records.run import Location
+from envcheck.requirements.docker_syntax import Instruction, instructions
 from envcheck.requirements.images import image_plan
-from envcheck.requirements.pip_commands import Lines, Shell, expand, joined_lines
+from envcheck.requirements.install_script import InstallShell
+from envcheck.requirements.workspace import Workspace
+from envcheck.shell.expansion import expand_text
+from envcheck.shell.values import HOLE, HOLES, Word, is_known
+from envcheck.shell.variables import Variables
 
 MAX_STAGES = 200
+
+_SET_BY_THE_BUILDER = re.compile(r"(TARGET|BUILD)(PLATFORM|OS|ARCH|VARIANT)")
+_POSIX_SHELL = re.compile(r"\b(ba|da|a|z)?sh\b")
 
 
 @dataclass
 class _Stage:
     base: InstallPlan
-    shell: Shell
+    shell: InstallShell
+    runs_posix_shell: bool = True  # SHELL may name another, such as PowerShell
     extended: bool = False
+
+    def plan(self) -> InstallPlan:
+        own = self.shell.plan()
+        return replace(
+            self.base, steps=(*self.base.steps, *own.steps), unread=(*self.base.unread, *own.unread)
+        )
 
 
 def read_dockerfile(text: str, path: Path) -> list[InstallPlan]:
-    """A plan for each stage that no other stage starts from."""
-    arguments: dict[str, str] = {}
+    """A plan for each stage that no other stage starts from, the last one first."""
+    arguments = Variables(live=False)  # those before the first FROM
     stages: list[_Stage] = []
     named: dict[str, _Stage] = {}
-    instructions = joined_lines(text)
-    for lines in instructions:
-        verb, rest = [*" ".join(line for _, line in lines).split(None, 1), "", ""][:2]
-        words = [word for word in _words(rest) if not word.startswith("--")]
-        shell = stages[-1].shell if stages else None
-        if verb.upper() == "FROM" and words and len(stages) < MAX_STAGES:
-            image = expand(words[0], arguments)
-            if parent := named.get(image.lower()):
-                parent.extended = True
-                stages.append(_Stage(parent.base, deepcopy(parent.shell)))
-            else:
-                stages.append(_Stage(image_plan(image, Location(str(path), lines[0][0])), Shell(path)))
-            named |= dict.fromkeys(map(str.lower, words[2:3]), stages[-1])
-        elif verb.upper() in ("ARG", "ENV"):
-            variables = shell.variables if shell else arguments
-            old_style = verb.upper() == "ENV" and words and "=" not in words[0]
-            for word in [f"{words[0]}={' '.join(words[1:])}"] if old_style else words:
-                name, given, value = word.partition("=")
-                variables[name] = expand(value, variables) if given else arguments.get(name, "")
-        elif shell and verb.upper() in ("COPY", "ADD") and len(words) == 2 and words[1].endswith(".txt"):
-            shell.copied[words[1].rpartition("/")[2]] = path.parent / words[0]
-        elif shell and verb.upper() == "RUN":
-            for command in _commands(lines, rest, instructions):
-                shell.run(command)
-    plans = [
-        replace(one.base, steps=(*one.base.steps, *one.shell.steps), unread=tuple(one.shell.unread))
-        for one in stages
-        if not one.extended
-    ]
-    return plans[::-1] or [InstallPlan(())]
-
-
-def _commands(lines: Lines, rest: str, following: Iterator[Lines]) -> Iterator[Lines]:
-    rest = re.sub(r"^(--\S+\s+)+", "", rest)
-    if heredoc := re.search(r"<<-?\s*['\"]?(\w+)", rest):
-        for body in following:
-            if body[-1][1] == heredoc[1]:
-                break
-            if re.match(r"<<|(ba)?sh\b", rest):
-                yield body
-    elif rest.startswith("["):
-        try:
-            words = list(map(str, json.loads(rest)))
-        except (ValueError, RecursionError):
-            words = []
-        yield [(lines[0][0], words[-1] if "-c" in words[1:2] else shlex.join(words) if words else rest)]
-    else:
-        yield [(lines[0][0], re.sub(r"^\S+\s*(--\S+\s*)*", "", lines[0][1])), *lines[1:]]
-
-
-def _words(text: str) -> list[str]:
     try:
-        return shlex.split(text)
-    except ValueError:
-        return text.split()
+        for instruction in instructions(text, str(path)):
+            if instruction.verb == "FROM" and (words := instruction.words):
+                if len(stages) >= MAX_STAGES:
+                    raise InputError(f"{path} has more than {MAX_STAGES} stages")
+                image = HOLES.sub(r"${\1}", expand_text(words[0], instruction.location, arguments))
+                parent = named.get(image.lower())
+                stages.append(_extend(parent) if parent else _start(image, instruction.location))
+                if len(words) > 2:
+                    named[words[2].lower()] = stages[-1]
+            elif stages:
+                _apply(instruction, stages[-1], arguments)
+            elif instruction.verb == "ARG":
+                _assign(instruction, arguments, arguments)
+    except RecursionError as error:
+        raise InputError(f"{path} is nested too deeply") from error
+    return [stage.plan() for stage in reversed(stages) if not stage.extended] or [InstallPlan(())]
+
+
+def _start(image: str, at: Location) -> _Stage:
+    workspace = Workspace(Path(at.file), Variables(live=False))
+    workspace.variables.assign("PWD", "/", at, export=True)
+    return _Stage(image_plan(image, at), InstallShell(workspace))
+
+
+def _extend(parent: _Stage) -> _Stage:
+    parent.extended = True
+    variables = Variables(live=False, table=dict(parent.shell.variables.table))
+    shell = InstallShell(parent.shell.workspace.for_next_stage(variables))
+    return _Stage(parent.plan(), shell, parent.runs_posix_shell)
+
+
+def _apply(instruction: Instruction, stage: _Stage, arguments: Variables) -> None:
+    at, workspace = instruction.location, stage.shell.workspace
+    match instruction.verb:
+        case "ARG" | "ENV":
+            _assign(instruction, workspace.variables, arguments)
+        case "WORKDIR":
+            workspace.enter(expand_text(instruction.text.strip(), at, workspace.variables), at)
+        case "SHELL":
+            stage.runs_posix_shell = bool(_POSIX_SHELL.search(instruction.text))
+        case "COPY" | "ADD":
+            _copy(instruction, workspace)
+        case "RUN":
+            _mount(instruction, workspace)
+            with stage.shell.child([]):
+                _run(instruction, stage)
+
+
+def _assign(instruction: Instruction, variables: Variables, arguments: Variables) -> None:
+    at, words = instruction.location, instruction.words
+    if instruction.verb == "ENV" and words and "=" not in words[0]:  # the older `ENV NAME value`
+        words = [f"{words[0]}={' '.join(words[1:])}"]
+    values = {}
+    for word in words:
+        name, has_value, value = word.partition("=")
+        if instruction.verb == "ARG" and _SET_BY_THE_BUILDER.fullmatch(name):
+            values[name] = HOLE
+        elif has_value:
+            values[name] = expand_text(value, at, variables)
+        elif name in arguments.table:
+            values[name] = arguments.text(name)
+    # Every value of one instruction is expanded before any is assigned.
+    for name, value in values.items():
+        variables.assign(name, value, at, export=True)
+
+
+def _copy(instruction: Instruction, workspace: Workspace) -> None:
+    written = instruction.json_words or instruction.words
+    if len(written) < 2 or any(flag.startswith("--from") for flag in instruction.flags):
+        return
+    *sources, destination = (expand_text(word, instruction.location, workspace.variables) for word in written)
+    for document in instruction.documents:
+        name = posixpath.join(destination, document.name) if destination.endswith("/") else destination
+        text = document.text
+        if not document.quoted:
+            text = expand_text(text, document.location, workspace.variables, document=True)
+        workspace.write(name, text, document.location)
+    for source in filter(is_known, sources):
+        workspace.copy_in(source, destination)
+
+
+def _mount(instruction: Instruction, workspace: Workspace) -> None:
+    for flag in instruction.flags:
+        expanded = expand_text(flag.removeprefix("--mount="), instruction.location, workspace.variables)
+        fields = dict(field.partition("=")[::2] for field in expanded.split(","))
+        target = fields.get("target") or fields.get("dst") or fields.get("destination")
+        if target and fields.get("type", "bind") == "bind" and "from" not in fields:
+            workspace.copy_in(fields.get("source") or fields.get("src") or ".", target)
+
+
+def _run(instruction: Instruction, stage: _Stage) -> None:
+    script, at = instruction.script()
+    if instruction.json_words:
+        stage.shell.execute([Word(text, at) for text in instruction.json_words])
+        return
+    first_line = script.partition("\n")[0]
+    is_shell = _POSIX_SHELL.search(first_line) if first_line.startswith("#!") else stage.runs_posix_shell
+    if is_shell:
+        stage.shell.evaluate(script, at)
+    elif "pip" in script:
+        stage.shell.unread.append(at)

@@ -12,7 +12,7 @@ MAX_PLANS = 100
 
 
 def names_a_file(word: str) -> bool:
-    """And not a spec. A missing file counts too, so that its error is about the file."""
+    """Whether a word on the command line is a file and not a spec. A missing file counts, for its error."""
     looks_like_one = r"/|\.(txt|in|toml|ya?ml|lock|py|sh|cfg)$|^dockerfile|^\.+$"
     if "://" not in word and "@" not in word and re.search(looks_like_one, word, re.IGNORECASE):
         return True
@@ -31,6 +31,8 @@ def _read(text: str, path: Path) -> list[InstallPlan]:
     def has(pattern: str) -> bool:
         return re.search(rf"^[ \t]*(?:{pattern})", text, re.MULTILINE | re.IGNORECASE) is not None
 
+    if re.match(r"#!.*\b(ba|da|z)?sh\b", text) or path.suffix in (".sh", ".bash"):
+        return _read_script(text, path)
     if has(r"FROM[ \t]+(--\S+[ \t]+)*\S+([ \t]+AS[ \t]+\S+)?[ \t]*(#.*)?$"):
         from envcheck.requirements.dockerfile import read_dockerfile
 
@@ -53,10 +55,14 @@ def _read(text: str, path: Path) -> list[InstallPlan]:
         from envcheck.requirements.conda_file import read_environment
 
         return read_environment(text, path)
-    if has(r"[^#\n]*\bpip3?[ \t]+install\b"):
-        from envcheck.requirements.pip_commands import read_script
-
-        return read_script(text, path)
+    if has(r"[^#\n]*(\bpip[\d.]*|\$\{?\w+\}?\"?)([ \t]+-\S+)*[ \t]+(install|sync)\b"):
+        return _read_script(text, path)
     from envcheck.requirements.pip_file import read_pip_file
 
     return read_pip_file(text, path)
+
+
+def _read_script(text: str, path: Path) -> list[InstallPlan]:
+    from envcheck.requirements.install_script import read_script  # loads tree-sitter
+
+    return read_script(text, path)

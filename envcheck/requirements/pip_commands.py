@@ -1,201 +1,140 @@
-"""The pip and uv commands in a line of shell, as a Dockerfile or an install script has them."""
+"""One pip or `uv pip` command, from the words that the shell gives it."""
 
 import re
-import shlex
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import groupby
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from envcheck.records.installs import InstallPlan, InstallStep, RequirementLine
+from envcheck.records.installs import InstallStep, RequirementLine
 from envcheck.records.run import Location
 from envcheck.requirements.pip_file import INCLUDES, INDEX_OPTIONS, PipLines
-from envcheck.versions import canonical
+from envcheck.requirements.spec import read_spec
+from envcheck.requirements.workspace import Workspace
+from envcheck.shell.command import program_name
+from envcheck.shell.values import HOLE, HOLES, Word, is_blank, is_known
 
-MAX_VALUE = 4096
-
-_VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?::?-([^{}]*))?\})")
-# A variable, a command's output, or a pattern for file names; not the * of name==1.*
-_UNKNOWN_WORD = re.compile(r"[$`]|^[^=]*\*")
-_PIP = re.compile(r"(?:\S*/)?pip[\d.]*")
-_OTHER_INSTALLERS = re.compile(r"\b(uv (sync|add)|poetry install|(conda|mamba) (install|create|env))\b")
+_EDITABLE = ("-e", "--editable")
 _TAKES_A_VALUE = {
-    *INCLUDES,
-    *INDEX_OPTIONS,
-    *("-e", "--editable", "-t", "--target", "--prefix", "--root", "--src", "-p", "--python", "--cache-dir"),
-    *(
-        "--trusted-host",
-        "--proxy",
-        "--timeout",
-        "--default-timeout",
-        "--retries",
-        "--resume-retries",
-        "--cert",
-    ),
-    *(
-        "--no-binary",
-        "--only-binary",
-        "-C",
-        "--config-settings",
-        "--global-option",
-        "--progress-bar",
-        "--log",
-    ),
-    *(
-        "--upgrade-strategy",
-        "--use-feature",
-        "--use-deprecated",
-        "--root-user-action",
-        "--platform",
-        "--extra",
-    ),
-    *("--index-strategy", "--torch-backend", "--prerelease", "--link-mode", "--group", "--exclude-newer"),
-    *("--no-build-isolation-package", "--python-version", "--python-platform", "--exists-action"),
-}
-
-Lines = Sequence[tuple[int, str]]  # those of one command, which backslashes join, with their numbers
+    *INCLUDES, *INDEX_OPTIONS, *_EDITABLE,
+    "-C", "-P", "-b", "-p", "-t", "--abi", "--allow-insecure-host", "--build-constraint",
+    "--build-constraints", "--build-option", "--cache-dir", "--cert", "--client-cert", "--color",
+    "--config-file", "--config-setting", "--config-settings", "--default-timeout", "--directory",
+    "--exclude-newer", "--exists-action", "--extra", "--global-option", "--group", "--implementation",
+    "--index-strategy", "--install-option", "--keyring-provider", "--link-mode", "--log", "--no-binary",
+    "--no-build-isolation-package", "--only-binary", "--platform", "--prefix", "--prerelease",
+    "--progress-bar", "--project", "--proxy", "--python", "--python-platform", "--python-version",
+    "--refresh-package", "--reinstall-package", "--report", "--resolution", "--resume-retries", "--retries",
+    "--root", "--root-user-action", "--src", "--target", "--timeout", "--torch-backend", "--trusted-host",
+    "--upgrade-package", "--upgrade-strategy", "--use-deprecated", "--use-feature",
+}  # fmt: skip
+_UPGRADES = {"-U", "--upgrade", "--force-reinstall", "--reinstall"}
+_INDEX_VARIABLES = {"INDEX_URL": "--index-url", "EXTRA_INDEX_URL": "--extra-index-url"}
+# Bash turns dist/*.whl and {a,b} into other words. The * of name==1.* matches no file, and stays.
+_SHELL_PATTERN = re.compile(r"^[^=]*\*|\{.*\}")
 
 
-@dataclass
-class Shell:
-    """What has been installed so far, and what is needed to read further commands."""
+def pip_arguments(words: Sequence[Word]) -> list[Word] | None:
+    """The words from `install`, `sync` or `uninstall` on, or None if this is no such command."""
+    name, texts = program_name(words[0]), [word.text for word in words]
+    if re.fullmatch(r"pip[\d.]*", name):
+        start = 1
+    elif "pip" in texts[1:]:
+        start = texts.index("pip", 1) + 1
+        is_python = is_blank(name) or re.fullmatch(r"python[\d.]*", HOLES.sub("", name))
+        is_uv = name == "uv" or (is_python and texts[1:3] == ["-m", "uv"])
+        if not (is_uv or (is_python and texts[start - 2] == "-m")):
+            return None
+    else:
+        return None
+    for index in range(start, len(words)):
+        if texts[index] in ("install", "sync", "uninstall"):
+            return list(words[index:])
+        if not (texts[index].startswith("-") or is_blank(texts[index]) or texts[index - 1] in _TAKES_A_VALUE):
+            break
+    return None
 
-    path: Path
-    variables: dict[str, str] = field(default_factory=dict)
-    copied: dict[str, Path] = field(default_factory=dict)  # by the last part of the name in the image
-    steps: list[InstallStep] = field(default_factory=list)
-    unread: list[Location] = field(default_factory=list)
-    branches: int = 0  # how many `if`, `case` and loops are open
 
-    def run(self, lines: Lines) -> None:
-        start = Location(str(self.path), lines[0][0])
-        for words, sure in self._commands(" ".join(line for _, line in lines), start):
-            at = next((at for at, word in enumerate(words) if _PIP.fullmatch(word)), len(words))
-            verb = next((word for word in words[at + 1 :] if not word.startswith("-")), None)
-            if verb in ("install", "sync", "uninstall") and words[0] not in ("echo", "printf"):
-                if sure:
-                    self._pip(verb, words[words.index(verb, at) + 1 :], lines)
-                else:
-                    self.unread.append(start)
-            elif _OTHER_INSTALLERS.search(" ".join(words[:3])):
-                self.unread.append(start)
+def read_pip_command(words: Sequence[Word], workspace: Workspace) -> tuple[InstallStep, list[Location]]:
+    """The step that `pip_arguments` make, and the places of the words that only running would tell."""
+    verb = words[0].text
+    found = PipLines(index_options=list(_indexes_from_variables(workspace)))
+    flags = set()
+    for option, value in _options(words[1:]):
+        flags.add(option)
+        text = value.text if value.certain else HOLE
+        if option == "--torch-backend":
+            found.index_options.append(f"--extra-index-url=https://download.pytorch.org/whl/{_shown(text)}")
+        elif option in INDEX_OPTIONS:
+            found.add(f"{option} {_shown(text)}", value.location)
+        elif option and option not in (*INCLUDES, *_EDITABLE):
+            continue
+        elif not is_known(text) or _SHELL_PATTERN.search(text):
+            found.unread.append(value.location)
+        elif option in _EDITABLE:
+            found.add(f"{option} {text}", value.location)
+        elif option or verb == "sync":
+            _include(value, option or "-r", found, workspace)
+        elif text:
+            found.requirements.append(_requirement(value))
+    if verb == "uninstall":
+        return InstallStep(
+            (), removes=tuple(one.name for one in found.requirements if one.name)
+        ), found.unread
+    step = replace(
+        found.step,
+        resolves=verb == "install" and not flags & {"--no-deps", "--no-dependencies"},
+        upgrades=bool(flags & _UPGRADES),
+        isolated=not flags & {"--no-build-isolation", "--no-build-isolation-package"},
+    )
+    return step, found.unread
 
-    def _commands(self, text: str, start: Location) -> Iterator[tuple[list[str], bool]]:
-        lexer = shlex.shlex(text, posix=True, punctuation_chars=";&|")
-        lexer.whitespace_split, lexer.commenters = True, ""
-        try:
-            tokens = list(lexer)
-        except ValueError:
-            self.unread += [start] * ("pip" in text)
-            return
-        tokens = tokens[: next((at for at, token in enumerate(tokens) if token.startswith("#")), None)]
-        fallback = False
-        for separator, group in groupby(tokens, lambda token: bool(token) and not token.strip(";&|")):
-            words = list(group)
-            if separator:
-                fallback = "||" in words
-                continue
-            self.branches += (words[0] in ("if", "case", "for", "while")) - (
-                words[0] in ("fi", "esac", "done")
-            )
-            sure = self.branches <= 0 and not fallback
-            words = [expand(word, self.variables) for word in words]
-            if all("=" in word for word in words[words[0] == "export" :]):
-                for name, _, value in (word.partition("=") for word in words if "=" in word):
-                    self.variables[name] = value if sure else "$"
-            yield words, sure
 
-    def _pip(self, verb: str, words: list[str], lines: Lines) -> None:
-        found, flags, rest = PipLines(), set(), iter(words)
-        for name in ("INDEX_URL", "EXTRA_INDEX_URL"):
-            urls = self.variables.get(f"PIP_{name}") or self.variables.get(f"UV_{name}") or ""
-            found.index_options += (f"--{canonical(name)}={url}" for url in urls.split())
-        for word in rest:
-            name, given, value = word.partition("=") if word.startswith("-") else ("", "", word)
-            value = next(rest, "") if name in _TAKES_A_VALUE and not given else value
-            number, line = next((one for one in lines if value in expand(one[1], self.variables)), lines[0])
-            location = Location(str(self.path), number)
-            flags.add(name)
-            if re.match(r"\d?[<>]", word):
-                value = value.lstrip("12<>") or next(rest, "")
-            elif name == "--torch-backend":
-                found.index_options.append(f"--extra-index-url=https://download.pytorch.org/whl/{value}")
-            elif name and name not in (*INCLUDES, *INDEX_OPTIONS, "-e", "--editable"):
-                continue
-            elif _UNKNOWN_WORD.search(value) and name not in INDEX_OPTIONS:
-                found.unread.append(location)
-            elif name in INCLUDES or (verb == "sync" and not name):
-                self._include(found, value, name or "-r", location)
-            elif name:
-                found.add(f"{name} {value}", location)
-            else:
-                found.add(value, location)
-                found.requirements[-1] = _as_the_shell_reads(found.requirements[-1], value, line)
-        self.unread += found.unread
-        if verb == "uninstall":
-            self.steps.append(
-                InstallStep((), removes=tuple(one.name for one in found.requirements if one.name))
-            )
-            return
-        step = replace(
-            found.step,
-            resolves=verb == "install" and "--no-deps" not in flags,
-            upgrades=bool(flags & {"-U", "-qU", "-Uq", "--upgrade", "--force-reinstall", "--reinstall"}),
-            isolated=not flags & {"--no-build-isolation", "--no-build-isolation-package"},
-        )
-        self.steps.append(step)
-
-    def _include(self, found: PipLines, name: str, option: str, location: Location) -> None:
-        """A path inside an image is looked for where COPY took it from, or by its ever shorter ends."""
-        parts = [part for part in name.split("/") if part]
-        roots = (self.path.parent, Path())
-        places = [root.joinpath(*parts[at:]) for at in range(len(parts[:20])) for root in roots]
-        known = [self.copied[parts[-1]]] if parts and parts[-1] in self.copied else []
-        if file := next((place for place in (*known, *places) if _is_file(place)), None):
-            found.include(file, INCLUDES[option])
+def _options(words: Sequence[Word]) -> Iterator[tuple[str, Word]]:
+    """Each option with its value. A plain argument has the option ""."""
+    rest = iter(words)
+    for word in rest:
+        if word.text.startswith("--"):
+            option, _, value = word.text.partition("=")
+        elif word.text.startswith("-"):
+            # Short options may be joined, and the last may have its value attached: -qUrfile.txt
+            option, value = "-", word.text[1:]
+            while value and option not in _TAKES_A_VALUE:
+                option, value = f"-{value[0]}", value[1:]
+                if value and option not in _TAKES_A_VALUE:
+                    yield option, word
         else:
-            found.unread.append(location)
+            yield "", word
+            continue
+        if option in _TAKES_A_VALUE and not value:
+            yield option, next(rest, replace(word, text=HOLE))
+        else:
+            yield option, replace(word, text=value)
 
 
-def read_script(text: str, path: Path) -> list[InstallPlan]:
-    shell = Shell(path)
-    for lines in joined_lines(text):
-        shell.run(lines)
-    return [InstallPlan(tuple(shell.steps), unread=tuple(shell.unread))]
+def _include(name: Word, option: str, found: PipLines, workspace: Workspace) -> None:
+    file = workspace.read(name.text)
+    if file is None or file.path.suffix in (".toml", ".py", ".cfg"):  # uv takes a project's file too
+        found.unread.append(name.location)
+    else:
+        found.include(file.path, INCLUDES[option], file.text)
 
 
-def joined_lines(text: str) -> Iterator[Lines]:
-    pending = []
-    for number, line in enumerate(map(str.strip, text.split("\n")), 1):
-        if line and not line.startswith("#"):
-            pending.append((number, line.removesuffix("\\")))
-            if not line.endswith("\\"):
-                yield pending
-                pending = []
-    if pending:
-        yield pending
+def _requirement(word: Word) -> RequirementLine:
+    if not word.redirection:
+        return read_spec(word.text, word.location)
+    meant = read_spec(word.text + _shown(word.redirection), word.location)
+    if "<" in word.redirection:
+        return replace(meant, problem="without quotes, the shell takes its < for a redirection")
+    return replace(read_spec(word.text, word.location), text=meant.text, unquoted=True)
 
 
-def expand(word: str, variables: Mapping[str, str]) -> str:
-    """A variable with no known value stays as it is written."""
-    expanded = _VARIABLE.sub(lambda one: variables.get(one[1] or one[2]) or one[3] or one[0], word)
-    return expanded if len(expanded) <= MAX_VALUE else "$"
+def _indexes_from_variables(workspace: Workspace) -> Iterator[str]:
+    for suffix, option in _INDEX_VARIABLES.items():
+        for name in (f"PIP_{suffix}", f"UV_{suffix}"):
+            variable = workspace.variables.table.get(name)
+            if variable and variable.exported:
+                yield from (f"{option}={_shown(url)}" for url in variable.text.split())
 
 
-def _as_the_shell_reads(requirement: RequirementLine, word: str, line: str) -> RequirementLine:
-    if (
-        re.search(r"[<>]", word)
-        and f" {word} " in f" {line} "
-        and not re.search(r"['\"]", line.partition(word)[0])
-    ):
-        if "<" in word:
-            return replace(requirement, problem="without quotes, the shell takes its < for a redirection")
-        return replace(requirement, specifier="", unquoted=True)
-    return requirement
-
-
-def _is_file(path: Path) -> bool:
-    try:
-        return path.is_file()
-    except OSError:  # a name too long for the file system
-        return False
+def _shown(text: str) -> str:
+    """With `${NAME}` for a variable that is unset, and `${}` for any other unknown part."""
+    return HOLES.sub(r"${\1}", text)

@@ -4,6 +4,7 @@ https://www.gnu.org/software/bash/manual/html_node/Shell-Expansions.html
 """
 
 import glob
+import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -31,6 +32,11 @@ _PLAIN = re.compile(r"""[^\\'"$`]+""")
 _QUOTED = re.compile(r"""'[^']*'|"[^"]*"|\\.""")
 _CLOSERS = {"(": ")", "{": "}", '"': '"', "`": "`"}
 _MAX_PATTERN_TEXT = 1_000
+# How scripts find their own folder.
+_DIRNAME = re.compile(r"\$\(\s*dirname (?:-- )?(.*)\)")
+_FULL_PATH = re.compile(
+    r"\$\(\s*(?:(?:realpath|readlink -f) (.*)|(?:cd (?:-- )?(.*?)(?: *[&2]?> */dev/null| 2>&1)* *(?:&&|;) *)?pwd(?: -P)?\s*)\)"
+)
 
 
 @dataclass(frozen=True)
@@ -150,6 +156,14 @@ def _end_of(raw: str, start: int) -> int:
 def _substitution(raw: str, at: Location, variables: Variables) -> str:
     if raw.startswith("$((") and raw.endswith("))"):
         return calculate(expand_text(raw[3:-2], at, variables), variables.text)
+    if "PWD" not in variables.table or len(raw) > _MAX_PATTERN_TEXT:  # the working directory is not followed
+        return HOLE
+    if found := _DIRNAME.fullmatch(raw):
+        path = posixpath.normpath(expand_text(found[1], at, variables))
+        return (posixpath.dirname(path) or ".") if is_known(path) else HOLE
+    if found := _FULL_PATH.fullmatch(raw):
+        path = posixpath.join(variables.text("PWD"), expand_text(found[1] or found[2] or ".", at, variables))
+        return posixpath.normpath(path) if is_known(path) else HOLE
     return HOLE
 
 
@@ -208,6 +222,8 @@ def _elements(name: str, subscript: str | None, at: Location, variables: Variabl
             counted = all(word.certain and word.text not in (HOLE, ARGUMENTS) for word in arguments)
             return [Word(str(len(arguments)) if counted else HOLE, at)]
         return _element(arguments, int(name[:9]) - 1, at)
+    if name == "BASH_SOURCE" and "0" in variables.table:
+        return [Word(posixpath.abspath(at.file), at)]
     if name not in variables.table:
         return [Word(HOLE if name == "0" else variables.text(name), at)]
     words = list(variables.table[name].words)

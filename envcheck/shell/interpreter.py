@@ -4,25 +4,25 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from itertools import takewhile
 
 from tree_sitter import Node
 
-from envcheck.launch.documents import Document
-from envcheck.launch.files import Files
 from envcheck.records.run import Location, ScriptMistake
 from envcheck.shell import conditions, slurm
-from envcheck.shell.command import PROGRAMS, Command, program_name
+from envcheck.shell.command import Command, program_name
 from envcheck.shell.continuations import mend
 from envcheck.shell.expansion import expand_text
+from envcheck.shell.finder import Finder, Script
 from envcheck.shell.grammar import syntax_mistake
 from envcheck.shell.statements import MAX_STEPS, Leave, Statements, Status
 from envcheck.shell.syntax import ScriptTree, first_error, parse_shell
-from envcheck.shell.values import ARGUMENTS, HOLE, LINE_END, Word, is_blank, is_known
+from envcheck.shell.values import ARGUMENTS, HOLE, LINE_END, Word, is_blank
 from envcheck.shell.variables import Variable, Variables
 
 _MAX_DEPTH = 20
-_SYNTAX = ("unclosed", "unexpected", "unread")
+SYNTAX_MISTAKES = ("unclosed", "unexpected", "unread")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 _BASH_SHEBANG = re.compile(r"#!.*\b(?:ba|da)?sh\b")
 _LAST_LINE = re.compile(rb"^exit(?: \d+)?$", re.MULTILINE)
@@ -41,22 +41,26 @@ _FLAG_FOR_GPUS = re.compile(r"--(?:env|export)=.*CUDA_VISIBLE_DEVICES|--env-file
 _SHELL_SETUP = re.compile(r"activate|conda\.sh|\.?(?:bashrc|zshrc|(?:bash_)?profile)|set_env\.sh|modules\.sh")
 # How OpenRLHF's examples put a command's arguments into a variable.
 _READ_ALL = re.compile(r"""read +(?:-r +-d|-rd) *(?:''|"") +(\w+)""")
+_SHELL_ON_INPUT = re.compile(r"(?:\S*/)?(?:ba|z)?sh(?: +-\w+)*")
 _SHELL_HOOK = re.compile(r"eval .*\b(?:conda|mamba|micromamba|pyenv|spack)\b")
 
 
 class Shell(Statements):
-    def __init__(self, files: Files) -> None:
+    def __init__(self, files: Finder, programs: re.Pattern[str]) -> None:
+        """Commands whose program matches `programs` are kept in `commands`."""
         super().__init__(Variables(files.live))
         self.files = files
+        self.programs = programs
         self.commands: list[Command] = []
         self.mistakes: dict[ScriptMistake, None] = {}
         self._pending: dict[Location, ScriptMistake] = {}  # a mistake counts once its command is reached
-        self._scripts: list[Document] = []
+        self._scripts: list[Script] = []
         self._locals: list[dict[str, Variable | None]] = []
+        self._trailing: dict[Node, list[Node]] = {}  # a command's arguments that follow a redirection
         self._depth = 0
         self._replicated = False  # inside srun or mpirun
 
-    def source_script(self, script: Document) -> None:
+    def source_script(self, script: Script) -> None:
         if script in self._scripts:
             return
         file = str(script.path)
@@ -75,16 +79,17 @@ class Shell(Statements):
     @contextmanager
     def child(self, arguments: Sequence[Word] | None) -> Iterator[None]:
         """A new shell, which sees only what is exported. None for arguments that are not known."""
-        parent = self.variables, self.functions
-        self.variables, self.functions = self.variables.for_child(), {}
+        parent = self.variables.table, self.variables.export_all, self.variables.unseen, self.functions
+        self.variables.table, self.variables.export_all = self.variables.inherited(), False
+        self.functions = {}
         self.variables.table.pop("@", None)
         if arguments is not None:
             self.variables.table["@"] = Variable(tuple(arguments), Location(self.source.file))
         try:
-            with suppress(Leave):
+            with suppress(Leave), self.scope_of("exit", "return"):
                 yield
         finally:
-            self.variables, self.functions = parent
+            self.variables.table, self.variables.export_all, self.variables.unseen, self.functions = parent
 
     def _run(self, source: ScriptTree, node: Node | None = None) -> Status:
         if self._depth > _MAX_DEPTH or (self._depth and self.steps > MAX_STEPS):
@@ -93,7 +98,9 @@ class Shell(Statements):
         outer, self.source = self.source, source
         self._depth += 1
         try:
-            return self.statement(node or self._parse(source))
+            with self.scope_of("return"):
+                status = self.statement(node or self._parse(source))
+                return None if "return" in self.may_have_left else status
         except Leave as leave:
             if leave.args != ("return",):
                 raise
@@ -105,7 +112,8 @@ class Shell(Statements):
     def _parse(self, source: ScriptTree) -> Node:
         root = parse_shell(source.text)
         told = any(
-            mistake.location.file == source.file and mistake.kind in _SYNTAX for mistake in self.mistakes
+            mistake.location.file == source.file and mistake.kind in SYNTAX_MISTAKES
+            for mistake in self.mistakes
         )
         if root.has_error and not told:
             error = first_error(root)
@@ -128,7 +136,7 @@ class Shell(Statements):
             case "redirected_statement":
                 return self._redirected(node)
             case "command":
-                return self._command(node, [])
+                return self._command(node, self._trailing.pop(node, []))
         return True
 
     def _assign(self, node: Node, *, export: bool = False) -> None:
@@ -178,23 +186,33 @@ class Shell(Statements):
         redirects += [inner for each in redirects for inner in each.children if inner.type == "file_redirect"]
         targets = [each.children_by_field_name("destination") for each in redirects]
         heredoc = {part.type: part for each in redirects for part in each.children}
-        if (
-            body
-            and self.source.text_of(body) == "cat"
-            and any(targets)
-            and {"heredoc_start", "heredoc_body"} <= heredoc.keys()
-        ):
+        has_document = {"heredoc_start", "heredoc_body"} <= heredoc.keys()
+        if body and self.source.text_of(body) == "cat" and any(targets) and has_document:
             self.files.write(self.text(next(filter(None, targets))[0]), *self._document(heredoc))
         whole_text = _READ_ALL.fullmatch(self.source.text_of(body)) if body else None
-        if whole_text and {"heredoc_start", "heredoc_body"} <= heredoc.keys():
+        if whole_text and has_document:
             text, at = self._document(heredoc)
             self.variables.assign(whole_text[1], text.strip(), at)
             return None
         # tree-sitter takes the arguments that follow a redirection for more of its destination.
-        trailing = [word for destinations in targets for word in destinations[1:]]
-        if body and body.type == "command":
-            return self._command(body, trailing)
-        return self.block([body] if body else [])
+        # It also hangs the redirections of `a && b > file` on the whole list, though they are b's.
+        last = _last_command(body)
+        if last:
+            self._trailing[last] = [word for destinations in targets for word in destinations[1:]]
+        if body and has_document and _SHELL_ON_INPUT.fullmatch(self.source.text_of(body)):
+            script = self._document(heredoc)
+            with self.child([]):
+                self.evaluate(*script)
+            return self.usual_status
+        status = self.block([body] if body else [])
+        # The rest of the line that opens a here-document: cat <<EOF && command
+        for redirect in redirects:
+            if following := redirect.child_by_field_name("right"):
+                if "&&" in heredoc and status:
+                    status = self.statement(following)
+                else:
+                    self.branches([partial(self.statement, following), lambda: None])
+        return status
 
     def _document(self, heredoc: Mapping[str, Node]) -> tuple[str, Location]:
         body = heredoc["heredoc_body"]
@@ -214,21 +232,33 @@ class Shell(Statements):
 
     def _prefixed(self, parts: list[Node], *, cut_short: bool = False) -> Status:
         assignments = [part for part in parts if part.type == "variable_assignment"]
-        words = self.expanded(
-            part for part in parts if part not in assignments and "redirect" not in part.type
+        words = self._arguments(
+            [part for part in parts if part not in assignments and "redirect" not in part.type]
         )
         if cut_short and words:
             words.append(Word(HOLE, Location(self.source.file)))
         if not assignments:
-            return self._execute(words)
+            return self.execute(words)
         names = [self.source.text_of(each.children[0]) for each in assignments]
         before = {name: self.variables.table.get(name) for name in names}
         for assignment in assignments:
             self._assign(assignment, export=bool(words))
         try:
-            return self._execute(words)
+            return self.execute(words)
         finally:
             self._restore(before if words else {})
+
+    def _arguments(self, parts: list[Node]) -> list[Word]:
+        words: list[Word] = []
+        start = 0
+        for end, part in enumerate(parts, 1):
+            if written := self.source.range_after(part):
+                words += self.expanded(parts[start:end])
+                start = end
+                if words:
+                    redirection = expand_text(written, self.source.at(part), self.variables)
+                    words[-1] = replace(words[-1], redirection=redirection)
+        return words + self.expanded(parts[start:])
 
     def _restore(self, saved: dict[str, Variable | None]) -> None:
         for name, variable in saved.items():
@@ -237,7 +267,8 @@ class Shell(Statements):
             else:
                 self.variables.table.pop(name, None)
 
-    def _execute(self, words: list[Word]) -> Status:
+    def execute(self, words: list[Word]) -> Status:
+        """Run one command, whose words are already expanded."""
         if not words:
             return True
         name, arguments, at = program_name(words[0]), words[1:], words[0].location
@@ -245,7 +276,9 @@ class Shell(Statements):
             return self._call(words[0].text, arguments, at)
         if _WRAPPER.fullmatch(name):
             return self.isolated(lambda: self._wrapped(name, arguments, at))
-        if PROGRAMS.fullmatch(name) or (is_blank(name) and arguments and _is_python_target(arguments[0])):
+        if self.programs.fullmatch(name) or (
+            is_blank(name) and arguments and _is_python_target(arguments[0])
+        ):
             self.commands.append(
                 Command(tuple(words), self.variables.environment(), at, self.certain, self._replicated)
             )
@@ -261,7 +294,7 @@ class Shell(Statements):
         return True
 
     def _wrapped(self, wrapper: str, words: list[Word], at: Location) -> Status:
-        own, command = _split_wrapper(words)
+        own, command = _split_wrapper(words, self.programs)
         if wrapper == "srun":
             slurm.start_step(own, self.variables)
         if _hides_gpus(wrapper, own):
@@ -273,7 +306,7 @@ class Shell(Statements):
         one_task = wrapper == "srun" and self.variables.text("SLURM_NTASKS") == "1"
         self._replicated |= wrapper in _REPLICATORS and not one_task
         try:
-            return self._execute(command)
+            return self.execute(command)
         finally:
             self._replicated = outer
 
@@ -287,24 +320,26 @@ class Shell(Statements):
         self._locals.append({"@": self.variables.table.get("@")})
         self.variables.table["@"] = Variable(tuple(arguments), at)
         try:
-            self._run(source, body)
+            return self.usual_status if self._run(source, body) else None
         finally:
             self._restore(self._locals.pop())
-        return None
 
     def _start_shell(self, words: list[Word], at: Location) -> None:
         for index, word in enumerate(words):
             if re.fullmatch(r"-\w*c", word.text) and words[index + 1 :]:
                 with self.child(words[index + 3 :]):
-                    self._evaluate(words[index + 1].text, words[index + 1].location)
+                    self.evaluate(words[index + 1].text, words[index + 1].location)
                 return
-            script = None if word.text.startswith("-") else self.files.find(word.text, at.file)
-            if script and script.kind == "shell":
+            script = None if word.text.startswith("-") else self.files.find_script(word.text, at.file)
+            if script:
                 with self.child(words[index + 1 :]):
+                    if "PWD" in self.variables.table:  # $0 is of use only where folders are followed
+                        self.variables.assign("0", str(script.path.absolute()), at)
                     self.source_script(script)
                 return
 
-    def _evaluate(self, text: str, at: Location) -> Status:
+    def evaluate(self, text: str, at: Location) -> Status:
+        """Run text that starts at `at`, as `eval` does."""
         self.variables.unseen |= is_blank(text)
         return self._run(ScriptTree(at.file, text.encode(), at.line or 1))
 
@@ -320,19 +355,21 @@ class Shell(Statements):
             case "exit", [status] if status != "0" and self.certain:
                 pass  # a guard that the bare script trips, and that its real caller satisfies
             case (("exit" | "return" | "break" | "continue"), _):
-                raise Leave(name)
+                # A bare `exit` passes on the last status, which after `||` is a failure.
+                succeeds = texts == ["0"] or name in ("break", "continue") or (name == "return" and not texts)
+                raise Leave(name, failed=not succeeds)
             case (("cd" | "pushd"), [folder]):
-                self.files.folders += [folder] if is_known(folder) else []
+                self.files.enter(folder, at)
                 return True
             case (("source" | "."), [file, *_]):
-                script = self.files.find(file, at.file)
-                if script and script.kind == "shell":
+                script = self.files.find_script(file, at.file)
+                if script:
                     self.source_script(script)
                 elif not _SHELL_SETUP.fullmatch(program_name(words[0])):
                     self.variables.unseen = True
                 return True
             case "eval", _:
-                return self._evaluate(" ".join(word.text if word.certain else HOLE for word in words), at)
+                return self.evaluate(" ".join(word.text if word.certain else HOLE for word in words), at)
             case "set", ["--", *_]:
                 self.variables.table["@"] = Variable(tuple(words[1:]), at)
             case "set", [flags, *rest] if "a" in flags or "allexport" in rest:
@@ -355,7 +392,13 @@ class Shell(Statements):
             self.variables.table["@"] = Variable(arguments[len(dropped) :], at)
 
 
-def _rejection(script: Document, mended: str) -> ScriptMistake | None:
+def _last_command(node: Node | None) -> Node | None:
+    while node and node.type in ("list", "pipeline", "negated_command") and node.named_children:
+        node = node.named_children[-1]
+    return node if node and node.type == "command" else None
+
+
+def _rejection(script: Script, mended: str) -> ScriptMistake | None:
     """What bash would stop at, both in the script as it stands and once its other mistakes are mended."""
     file = str(script.path)
     mistake = syntax_mistake(mended, file)
@@ -370,7 +413,7 @@ def _rejection(script: Document, mended: str) -> ScriptMistake | None:
     )
 
 
-def _split_wrapper(words: list[Word]) -> tuple[list[Word], list[Word]]:
+def _split_wrapper(words: list[Word], programs: re.Pattern[str]) -> tuple[list[Word], list[Word]]:
     """A wrapper's own words, and the command that it starts."""
     for index, word in enumerate(words):
         name = program_name(word)
@@ -379,7 +422,7 @@ def _split_wrapper(words: list[Word]) -> tuple[list[Word], list[Word]]:
             break
         if _ASSIGNMENT.fullmatch(word.text) or _BEFORE_A_NAME.fullmatch(previous):
             continue
-        if PROGRAMS.fullmatch(name) or _WRAPPER.fullmatch(name) or name in _SHELLS or name.endswith(".sh"):
+        if programs.fullmatch(name) or _WRAPPER.fullmatch(name) or name in _SHELLS or name.endswith(".sh"):
             return words[:index], words[index:]
         if name.endswith(".py"):
             return words[:index], [replace(word, text="python"), *words[index:]]

@@ -4,25 +4,21 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from envcheck.errors import InputError
-from envcheck.launch.documents import Document
-from envcheck.launch.files import Files
 from envcheck.records.run import Setting
-from envcheck.shell.command import Transcript
+from envcheck.shell.command import PROGRAMS, Transcript
+from envcheck.shell.finder import Finder, Script
 from envcheck.shell.interpreter import Shell
 from envcheck.shell.statements import Leave
 
 
-def read_scripts(scripts: Sequence[Document], files: Files) -> Transcript:
+def read_scripts(scripts: Sequence[Script], files: Finder) -> Transcript:
     """Each script that no other one starts, in a shell of its own, after those that only set variables."""
-    roots = [script for script in scripts if not any(_names(other, script) for other in scripts)] or scripts[
-        :1
-    ]
-    shell = Shell(files)
+    uncalled = [script for script in scripts if not any(_mentions(other, script) for other in scripts)]
+    roots = uncalled or scripts[:1]
+    shell = Shell(files, PROGRAMS)
     exported: dict[str, Setting] = {}
-    for script in roots if len(roots) > 1 else ():
-        trial = Shell(files)
-        _source(trial, script)
-        if not trial.commands:
+    for script in roots:
+        if len(roots) > 1 and _only_sets_variables(script, files):
             _source(shell, script)
     for script in roots:
         with shell.child(None):
@@ -31,7 +27,13 @@ def read_scripts(scripts: Sequence[Document], files: Files) -> Transcript:
     return Transcript(tuple(shell.commands), tuple(shell.mistakes), exported)
 
 
-def _names(script: Document, other: Document) -> bool:
+def _only_sets_variables(script: Script, files: Finder) -> bool:
+    shell = Shell(files, PROGRAMS)
+    _source(shell, script)
+    return not shell.commands
+
+
+def _mentions(script: Script, other: Script) -> bool:
     code = (
         line
         for line in (script.shell or script.text).split("\n")
@@ -40,7 +42,7 @@ def _names(script: Document, other: Document) -> bool:
     return script is not other and any(other.path.name in line for line in code)
 
 
-def _source(shell: Shell, script: Document) -> None:
+def _source(shell: Shell, script: Script) -> None:
     try:
         with suppress(Leave):
             shell.source_script(script)

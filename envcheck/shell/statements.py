@@ -2,7 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
+from typing import Final, Literal
 
 from tree_sitter import Node
 
@@ -13,7 +15,9 @@ from envcheck.shell.syntax import ScriptTree, leaves_of_test
 from envcheck.shell.values import HOLE, Word, is_known
 from envcheck.shell.variables import Variables
 
-Status = bool | None  # whether a command succeeds
+# Whether a command succeeds. One that is presumed to lets `&&` go on, but does not decide an `if` or `||`.
+Status = bool | Literal["presumed"] | None
+PRESUMED: Final = "presumed"
 
 # Past this many statements, loops are no longer unrolled, nor functions and other scripts entered.
 MAX_STEPS = 20_000
@@ -24,13 +28,20 @@ _ASSIGNING = {"=", "-=", "*=", "/=", "++", "--"}
 class Leave(Exception):
     """`exit`, `return`, `break` or `continue`, which is its argument."""
 
+    def __init__(self, keyword: str, *, failed: bool = False) -> None:
+        super().__init__(keyword)
+        self.failed = failed
+
 
 class Statements(ABC):
+    usual_status: Status = None  # of a statement whose status is not worked out
+
     def __init__(self, variables: Variables) -> None:
         self.variables = variables
         self.source = ScriptTree("", b"")
         self.functions: dict[str, tuple[Node, ScriptTree]] = {}
         self.certain = True
+        self.may_have_left: set[str] = set()  # the keywords by which an earlier branch may have skipped this
         self.steps = 0
 
     @abstractmethod
@@ -64,12 +75,12 @@ class Statements(ABC):
             case "subshell":
                 return self.isolated(partial(self.block, node.children))
             case "pipeline":
-                for part in node.named_children:
-                    self.isolated(partial(self.block, [part]))
+                statuses = [self.isolated(partial(self.block, [part])) for part in node.named_children]
+                return self.usual_status if all(statuses[-1:]) else None
             case "list":
                 return self._list(node)
             case "negated_command":
-                return conditions.negated(self.block(node.children))
+                return conditions.negated(_decided(self.block(node.children)))
             case "test_command":
                 return self._test(node)
             case "if_statement":
@@ -79,20 +90,31 @@ class Statements(ABC):
                 self._case(node)
                 self._note_optional(node)
             case "for_statement" | "while_statement" | "c_style_for_statement":
-                self._loop(node)
+                with self.scope_of("break", "continue"):
+                    self._loop(node)
             case "function_definition":
                 name, body = node.child_by_field_name("name"), node.child_by_field_name("body")
                 if name and body:
                     self.functions[self.source.text_of(name)] = (body, self.source)
             case _:
                 return self.simple(node)
-        return None
+        return self.usual_status
+
+    @contextmanager
+    def scope_of(self, *keywords: str) -> Iterator[None]:
+        """A part of the script past whose end these keywords skip nothing."""
+        before = set(self.may_have_left)
+        try:
+            yield
+        finally:
+            self.may_have_left = before | (self.may_have_left - set(keywords))
 
     def isolated(self, run: Callable[[], Status]) -> Status:
         """In a subshell, whose variables die with it."""
         before = dict(self.variables.table)
         try:
-            return run()
+            with self.scope_of("exit", "return"):
+                return run()
         except Leave:
             return None
         finally:
@@ -108,6 +130,8 @@ class Statements(ABC):
                 run()
             except Leave as leave:
                 left = leave
+                if not leave.failed:  # a failure ends a run that had already gone wrong
+                    self.may_have_left.add(leave.args[0])
                 if leave.args == ("exit",):
                     continue
             outcomes.append(self.variables.table)
@@ -117,7 +141,7 @@ class Statements(ABC):
         self.variables.merge(outcomes)
 
     def _when(self, holds: Status, then: Callable[[], object], otherwise: Callable[[], object]) -> None:
-        if holds is None:
+        if _decided(holds) is None:
             self.branches([then, otherwise])
         else:
             (then if holds else otherwise)()
@@ -125,11 +149,18 @@ class Statements(ABC):
     def _list(self, node: Node) -> Status:
         left, *rest = (child for child in node.children if child.type != "comment")
         status = self.statement(left)
-        needs = rest[0].type == "&&"
-        if status is None:
-            self.branches([partial(self.block, rest), lambda: None])
+        is_and = rest[0].type == "&&"
+        if status == PRESUMED and is_and:
+            following = self.block(rest)
+            return PRESUMED if following is True else following
+        if _decided(status) is not None:
+            return self.block(rest) if status == is_and else status
+        results: list[Status] = []
+        self.branches([lambda: results.append(self.block(rest)), lambda: None])
+        if is_and:
             return None
-        return self.block(rest) if status == needs else status
+        # `a || b` works if either does, or if `b` leaves the script.
+        return self.usual_status if status or all(results) else None
 
     def _test(self, node: Node) -> Status:
         if self.source.text_of(node).startswith("(("):
@@ -235,3 +266,7 @@ class Statements(ABC):
                     for name in inner.named_children[:1]
                     if name.type in ("variable_name", "word")
                 )
+
+
+def _decided(status: Status) -> bool | None:
+    return status if isinstance(status, bool) else None

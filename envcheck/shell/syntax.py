@@ -14,6 +14,8 @@ _TRICKY = re.compile(
     rb"""\$\{(?:[^{}\n"']|"[^{}\n"]*"|'[^{}\n']*')*\}|\$(?=\w)|(?<=\s)`#[^`\n"']*`|(?<!\\)\\ """
 )
 _MAX_NESTED_PARAMETERS = 4
+# A range of versions, where bash sees a redirection.
+_RANGE = re.compile(rb"(?:[ \t]*[<>]=[ \t]*|[<>](?=\d))[^\s;&|)\\]+")
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,11 @@ class ScriptTree:
                 spans.append((node, node))
         for first, last in spans:
             yield self.text[first.start_byte : last.end_byte].decode(errors="replace"), self.at(first)
+
+    def range_after(self, node: Node) -> str:
+        """The `>=1.0` that follows `name` in an unquoted `name>=1.0`."""
+        found = _RANGE.match(self.text, node.end_byte)
+        return found[0].decode(errors="replace").strip() if found else ""
 
     def commands(self, parts: Iterable[Node]) -> list[list[Node]]:
         """A command's parts by line: tree-sitter takes a line of assignments for the next one's prefix."""

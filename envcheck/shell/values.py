@@ -37,6 +37,7 @@ class Word:
     text: str
     location: Location
     certain: bool = True  # False: added on a branch that may not be taken
+    redirection: str = ""  # the >=1.0 of an unquoted name>=1.0, which the program never sees
 
 
 def hole_for(name: str) -> str:

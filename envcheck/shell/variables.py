@@ -73,14 +73,14 @@ class Variables:
         if len(self.table) < MAX_VARIABLES or name in self.table:
             self.table[name] = Variable((), at)
 
-    def for_child(self) -> "Variables":
-        passed = {name: each for name, each in self.table.items() if each.exported or not each.words}
-        return replace(self, table=passed, export_all=False)
+    def inherited(self) -> dict[str, Variable]:
+        """What a child process gets: the exported variables, and those known to be unset."""
+        return {name: each for name, each in self.table.items() if each.exported or not each.words}
 
     def environment(self) -> dict[str, Setting]:
         return {
             name: _exported(name, variable.text if variable.words else None, variable.location)
-            for name, variable in self.for_child().table.items()
+            for name, variable in self.inherited().items()
         }
 
     def merge(self, outcomes: Sequence[dict[str, Variable]]) -> None:

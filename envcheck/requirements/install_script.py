@@ -1,0 +1,123 @@
+"""What a shell script installs, found by following it as bash would."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from envcheck.errors import InputError
+from envcheck.records.installs import InstallPlan, InstallStep
+from envcheck.records.run import Location
+from envcheck.requirements.pip_commands import pip_arguments, read_pip_command
+from envcheck.requirements.workspace import TextFile, Workspace
+from envcheck.shell.command import program_name
+from envcheck.shell.interpreter import SYNTAX_MISTAKES, Shell
+from envcheck.shell.statements import PRESUMED, Leave, Status
+from envcheck.shell.values import HOLE, Word, is_blank
+from envcheck.shell.variables import Variables
+
+_PROGRAMS = re.compile(r"(?:pip|python)[\d.]*")
+_OTHER_INSTALLERS = re.compile(
+    r"uv (sync|add)|(poetry|pdm) install|(conda|(micro)?mamba) (install|create|env)"
+)
+# These are run for their answer, so what follows their && may well be skipped.
+_QUESTIONS = re.compile(
+    r"(test|command|which|type|hash|[ef]?grep|ls|stat|cmp|diff|ping|dpkg|nvidia-smi|rocm-smi|nvcc)( |$)"
+    r"|python[\d.]* -c|(uv |python[\d.]* -m )?pip[\d.]* show"
+)
+_OTHER_MACHINES = ("docker", "podman", "singularity", "apptainer", "ssh")
+_MENTIONS_PIP = re.compile(r"\bpip[\d.]* install\b")
+
+
+def read_script(text: str, path: Path) -> list[InstallPlan]:
+    variables = Variables(live=False)
+    shell = InstallShell(Workspace.around_script(path, variables))
+    variables.assign("0", str(path.absolute()), Location(str(path)))
+    try:
+        with suppress(Leave):
+            shell.source_script(TextFile(path, text))
+    except RecursionError as error:
+        raise InputError(f"{path} is nested too deeply") from error
+    plan = shell.plan()
+    if not (plan.steps or plan.unread or "install" in text):
+        raise InputError(f"{path} is a script that installs nothing; a launch script goes to envcheck doctor")
+    return [plan]
+
+
+class InstallShell(Shell):
+    """Keeps the pip commands that are sure to run, and the places of those that may."""
+
+    # An install script is written for the case that apt-get, git and the like work.
+    usual_status = PRESUMED
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace, _PROGRAMS)
+        self.workspace = workspace
+        self.variables = workspace.variables
+        self.installs: list[InstallStep] = []
+        self.unread: list[Location] = []
+
+    def plan(self) -> InstallPlan:
+        broken = [mistake.location for mistake in self.mistakes if mistake.kind in SYNTAX_MISTAKES]
+        return InstallPlan(tuple(self.installs), unread=tuple(dict.fromkeys([*self.unread, *broken])))
+
+    def execute(self, words: list[Word]) -> Status:
+        if not words or words[0].text in self.functions:
+            return super().execute(words)
+        name, at = program_name(words[0]), words[0].location
+        texts = [word.text for word in words[1:]]
+        line = " ".join([name, *texts])
+        if arguments := pip_arguments(words):
+            self._install(arguments, at)
+        elif _OTHER_INSTALLERS.match(line):
+            self.unread.append(at)
+        elif name in ("cd", "pushd", "popd"):
+            self._change_folder(name, [text for text in texts if not re.match(r"-[-LP]$", text)], at)
+        elif name == "command" and texts and not texts[0].startswith("-"):
+            return self.execute(words[1:])
+        elif name == "sed" and any(re.match(r"-[a-zA-Z]*i|--in-place", text) for text in texts):
+            for text in texts:
+                self.workspace.forget(text)
+        elif name not in _OTHER_MACHINES:
+            return self._other_command(words, line)
+        return PRESUMED
+
+    def _other_command(self, words: list[Word], line: str) -> Status:
+        name, at = program_name(words[0]), words[0].location
+        seen = len(self.installs) + len(self.unread)
+        status = super().execute(words)
+        if seen == len(self.installs) + len(self.unread) and self._may_install(words):
+            self.unread.append(at)
+        if name == "test":
+            return status
+        if _QUESTIONS.match(line) or is_blank(name):
+            return None
+        return PRESUMED if status is None or _PROGRAMS.fullmatch(name) else status
+
+    def _may_install(self, words: Sequence[Word]) -> bool:
+        """As `xargs pip install` may, and `$TOOL install`, and a `"$@"` that calls a function."""
+        name = program_name(words[0])
+        if is_blank(name) or not words[0].certain:
+            bodies = (source.text_of(body) for body, source in self.functions.values())
+            return any(word.text == "install" for word in words) or any(map(_MENTIONS_PIP.search, bodies))
+        starts = (index for index, word in enumerate(words) if _PROGRAMS.fullmatch(program_name(word)))
+        return name not in ("echo", "printf", ":") and any(pip_arguments(words[start:]) for start in starts)
+
+    def _install(self, arguments: list[Word], at: Location) -> None:
+        if not self.certain or self.may_have_left:
+            self.unread.append(at)
+            return
+        step, unread = read_pip_command(arguments, self.workspace)
+        self.installs.append(replace(step, folder=self.workspace.folder()))
+        self.unread += unread
+
+    def _change_folder(self, name: str, arguments: Sequence[str], at: Location) -> None:
+        folder = arguments[0] if arguments else HOLE
+        stack = self.variables.table["DIRSTACK"].words if "DIRSTACK" in self.variables.table else ()
+        if name == "pushd":
+            self.variables.assign_array("DIRSTACK", [*stack, Word(self.variables.text("PWD"), at)], at)
+        elif name == "popd":
+            folder = stack[-1].text if stack and stack[-1].certain else HOLE
+            self.variables.assign_array("DIRSTACK", stack[:-1], at)
+        self.workspace.enter(folder, at)
