@@ -8,6 +8,7 @@ from envcheck.records.installs import Prediction
 
 
 def as_planned(hit: Hit, facts: Facts, prediction: Prediction) -> Hit:
+    """The hit at the line that asks for its package, and at most a warning if a version is a guess."""
     if hit.fault.location or hit.fault.excerpt:
         return hit
     to_move = " ".join(spec for remedy in hit.remedies[:1] for spec in remedy.install)

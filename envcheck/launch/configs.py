@@ -1,6 +1,5 @@
 """A YAML or JSON file as dotted keys, each with its line."""
 
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import count
@@ -15,28 +14,18 @@ if TYPE_CHECKING:
 
 # Counted as aliases are expanded, which is what a YAML bomb inflates.
 MAX_NODES = 50_000
-# PyYAML's scanner takes quadratic time to reach the end of Python's stack.
-_DEEP = re.compile(r"(?:[\[{] ?){100}")
 
 
 def read_config(text: str, name: str) -> dict[str, Setting]:
-    import yaml
+    from envcheck.yaml_syntax import parse_yaml  # PyYAML is slow to import
 
-    if _DEEP.search(text):
-        raise InputError(f"{name} is nested too deeply")
     if text.lstrip().startswith("{"):
         text = text.replace("\t", " ")  # JSON allows tabs and YAML does not
+    root = parse_yaml(text, name, expected="YAML or JSON")
+    if root is None or not _is(root, "mapping"):
+        raise InputError(f"{name} holds no keys")
     try:
-        root = yaml.compose(text, Loader=yaml.SafeLoader)
-        if not isinstance(root, yaml.MappingNode):
-            raise InputError(f"{name} holds no keys")
         return {leaf.name: leaf for leaf in _leaves(root, "", name, count())}
-    except yaml.MarkedYAMLError as error:
-        at = Location(name, error.problem_mark.line + 1 if error.problem_mark else None)
-        problem = re.sub(r" '[^' <]{3,}'$", "", error.problem or "")  # an "alias" may be a password
-        raise InputError(f"{at} is not valid YAML or JSON: {problem}") from None
-    except yaml.YAMLError as error:
-        raise InputError(f"{name} is not valid YAML or JSON: it holds a control character") from error
     except RecursionError as error:
         raise InputError(f"{name} is nested too deeply") from error
 

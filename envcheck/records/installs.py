@@ -38,7 +38,7 @@ class InstallStep:
     upgrades: bool = False
     isolated: bool = True  # False under --no-build-isolation
     removes: tuple[str, ...] = ()
-    folder: Path | None = None  # where a command runs, on this machine; None if unknown or not in the checkout
+    folder: Path | None = None  # a command's working directory; None if unknown or not on this machine
 
 
 @dataclass(frozen=True)

@@ -10,20 +10,16 @@ from envcheck.errors import InputError
 from envcheck.records.installs import InstallPlan, InstallStep, RequirementLine
 from envcheck.records.run import Location
 from envcheck.requirements.pip_file import PipLines
+from envcheck.secrets import redact
 from envcheck.versions import canonical, parse_version
+from envcheck.yaml_syntax import parse_yaml
 
 # channel::name=version=build; a range leaves the version unknown.
 _MATCH_SPEC = re.compile(r"(?:\S+::)?([\w.-]+)\s*(?:(==?|\s)\s*(\d[\w.]*?)(\.?\*)?(?:[=\s](\S+))?|.*)")
 
 
 def read_environment(text: str, path: Path) -> list[InstallPlan]:
-    try:
-        # Nodes keep their lines, and an alias stays one node however often it is used.
-        root = yaml.compose(text.expandtabs(2), Loader=yaml.SafeLoader)
-    except yaml.YAMLError as error:
-        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())[:200]}") from error
-    except RecursionError as error:
-        raise InputError(f"{path} is nested too deeply") from error
+    root = parse_yaml(text.expandtabs(2), str(path))
     entries = _listed(root, "dependencies")
     if not entries:
         raise InputError(f"{path} has no list of dependencies")
@@ -47,14 +43,16 @@ def _conda_requirement(spec: re.Match[str], location: Location) -> RequirementLi
     cuda = labelled_build(build or "").cuda if name == "torch" else None
     label = f"+cu{cuda.replace('.', '')}" if cuda else ""
     return RequirementLine(
-        location, spec[0][:120], name, f"=={version}{label}" if exact else "", source="conda"
+        location, redact(spec[0])[:120], name, f"=={version}{label}" if exact else "", source="conda"
     )
 
 
 def _listed(node: yaml.Node | None, key: str) -> list[yaml.Node]:
-    pairs = node.value if isinstance(node, yaml.MappingNode) else ()
-    lists = (value for name, value in pairs if str(name.value if name.id == "scalar" else "").lower() == key)
-    return next((one.value for one in lists if isinstance(one, yaml.SequenceNode)), [])
+    if isinstance(node, yaml.MappingNode):
+        for name, value in node.value:
+            if name.id == "scalar" and name.value.lower() == key and isinstance(value, yaml.SequenceNode):
+                return list(value.value)
+    return []
 
 
 def _location(node: yaml.Node, path: Path) -> Location:

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from envcheck.errors import InputError
@@ -29,12 +29,6 @@ class _Stage:
     runs_posix_shell: bool = True  # SHELL may name another, such as PowerShell
     extended: bool = False
 
-    def plan(self) -> InstallPlan:
-        own = self.shell.plan()
-        return replace(
-            self.base, steps=(*self.base.steps, *own.steps), unread=(*self.base.unread, *own.unread)
-        )
-
 
 def read_dockerfile(text: str, path: Path) -> list[InstallPlan]:
     """A plan for each stage that no other stage starts from, the last one first."""
@@ -57,7 +51,8 @@ def read_dockerfile(text: str, path: Path) -> list[InstallPlan]:
                 _assign(instruction, arguments, arguments)
     except RecursionError as error:
         raise InputError(f"{path} is nested too deeply") from error
-    return [stage.plan() for stage in reversed(stages) if not stage.extended] or [InstallPlan(())]
+    final = [stage for stage in reversed(stages) if not stage.extended]
+    return [plan for stage in final for plan in stage.shell.plans(stage.base)] or [InstallPlan(())]
 
 
 def _start(image: str, at: Location) -> _Stage:
@@ -70,7 +65,9 @@ def _extend(parent: _Stage) -> _Stage:
     parent.extended = True
     variables = Variables(live=False, table=dict(parent.shell.variables.table))
     shell = InstallShell(parent.shell.workspace.for_next_stage(variables))
-    return _Stage(parent.plan(), shell, parent.runs_posix_shell)
+    shell.installs, shell.unread = list(parent.shell.installs), list(parent.shell.unread)
+    shell.mistakes = dict(parent.shell.mistakes)
+    return _Stage(parent.base, shell, parent.runs_posix_shell)
 
 
 def _apply(instruction: Instruction, stage: _Stage, arguments: Variables) -> None:

@@ -2,28 +2,17 @@
 
 import re
 
+from envcheck.catalog.tables import table
 from envcheck.records.installs import BaseImage, InstallPlan, InstallStep, RequirementLine
 from envcheck.records.run import Location
 
-_GLIBCS = {
-    "2.17": "centos7",
-    "2.27": "ubuntu18.04",
-    "2.28": "buster|rockylinux8|ubi8",
-    "2.31": "bullseye|ubuntu20.04",
-    "2.34": "rockylinux9|ubi9",
-    "2.35": "ubuntu22.04",
-    "2.36": "bookworm",
-    "2.39": "ubuntu24.04",
-    "2.41": "trixie",
-}
-
 
 def image_plan(reference: str, location: Location) -> InstallPlan:
-    """Of an image that is not named here, nothing is known."""
+    """What is installed before the first RUN. Of an unfamiliar image, only the glibc may be known."""
     name = reference.partition("@")[0]
     repository, _, tag = name.rpartition(":") if ":" in name.rpartition("/")[2] else (name, "", "")
     system = tag if repository.rpartition("/")[2] != "ubuntu" else f"ubuntu{tag}"
-    glibc = next((version for version, labels in _GLIBCS.items() if re.search(labels, system)), None)
+    glibc = next((version for label, version in table("images")["glibc"].items() if label in system), None)
     python = cuda = nvcc = None
     held = {}
     if repository.endswith("nvidia/cuda") and (found := re.match(r"(\d+\.\d+)", tag)):

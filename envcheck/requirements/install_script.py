@@ -6,15 +6,18 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from tree_sitter import Node
+
 from envcheck.errors import InputError
 from envcheck.records.installs import InstallPlan, InstallStep
 from envcheck.records.run import Location
+from envcheck.requirements import environments
 from envcheck.requirements.pip_commands import pip_arguments, read_pip_command
 from envcheck.requirements.workspace import TextFile, Workspace
 from envcheck.shell.command import program_name
 from envcheck.shell.interpreter import SYNTAX_MISTAKES, Shell
 from envcheck.shell.statements import PRESUMED, Leave, Status
-from envcheck.shell.values import HOLE, Word, is_blank
+from envcheck.shell.values import HOLE, HOLES, Word, is_blank
 from envcheck.shell.variables import Variables
 
 _PROGRAMS = re.compile(r"(?:pip|python)[\d.]*")
@@ -27,6 +30,8 @@ _QUESTIONS = re.compile(
     r"|python[\d.]* -c|(uv |python[\d.]* -m )?pip[\d.]* show"
 )
 _OTHER_MACHINES = ("docker", "podman", "singularity", "apptainer", "ssh")
+# Kept among the shell's variables, so that it ends with a subshell. No script can write this name.
+_ENVIRONMENT = "active environment"
 _MENTIONS_PIP = re.compile(r"\bpip[\d.]* install\b")
 
 
@@ -39,10 +44,9 @@ def read_script(text: str, path: Path) -> list[InstallPlan]:
             shell.source_script(TextFile(path, text))
     except RecursionError as error:
         raise InputError(f"{path} is nested too deeply") from error
-    plan = shell.plan()
-    if not (plan.steps or plan.unread or "install" in text):
+    if not (shell.installs or shell.unread or "install" in text):
         raise InputError(f"{path} is a script that installs nothing; a launch script goes to envcheck doctor")
-    return [plan]
+    return shell.plans(InstallPlan(()))
 
 
 class InstallShell(Shell):
@@ -50,21 +54,48 @@ class InstallShell(Shell):
 
     # An install script is written for the case that apt-get, git and the like work.
     usual_status = PRESUMED
+    # The caller, a build argument or the base image may set what the script does not.
+    tests_unset_as_empty = False
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace, _PROGRAMS)
         self.workspace = workspace
         self.variables = workspace.variables
-        self.installs: list[InstallStep] = []
+        self.installs: list[tuple[str, InstallStep]] = []  # each with its environment's name
         self.unread: list[Location] = []
 
-    def plan(self) -> InstallPlan:
+    def plans(self, base: InstallPlan) -> list[InstallPlan]:
+        """One for each environment that was filled, on top of `base`."""
         broken = [mistake.location for mistake in self.mistakes if mistake.kind in SYNTAX_MISTAKES]
-        return InstallPlan(tuple(self.installs), unread=tuple(dict.fromkeys([*self.unread, *broken])))
+        unread = tuple(dict.fromkeys([*self.unread, *broken]))
+        return [
+            replace(base, steps=(*base.steps, *steps), unread=unread)
+            for steps in environments.by_environment(self.installs)
+        ]
+
+    def simple(self, node: Node) -> Status:
+        for redirect in node.children:
+            target = redirect.child_by_field_name("destination")
+            if target and self.source.text_of(redirect).startswith(">"):
+                self.workspace.forget(self.text(target))
+        return super().simple(node)
 
     def execute(self, words: list[Word]) -> Status:
         if not words or words[0].text in self.functions:
             return super().execute(words)
+        line, at = " ".join(word.text for word in words), words[0].location
+        if environment := environments.activated_by(line):
+            self.variables.assign(_ENVIRONMENT, environment, at, export=True)
+            return PRESUMED
+        if environment := environments.named_in(line):
+            return self.isolated(lambda: self._in_environment(environment, words))
+        return self._dispatch(words)
+
+    def _in_environment(self, environment: str, words: list[Word]) -> Status:
+        self.variables.assign(_ENVIRONMENT, environment, words[0].location, export=True)
+        return self._dispatch(words)
+
+    def _dispatch(self, words: list[Word]) -> Status:
         name, at = program_name(words[0]), words[0].location
         texts = [word.text for word in words[1:]]
         line = " ".join([name, *texts])
@@ -109,7 +140,8 @@ class InstallShell(Shell):
             self.unread.append(at)
             return
         step, unread = read_pip_command(arguments, self.workspace)
-        self.installs.append(replace(step, folder=self.workspace.folder()))
+        environment = HOLES.sub("", self.variables.text(_ENVIRONMENT))
+        self.installs.append((environment, replace(step, folder=self.workspace.folder())))
         self.unread += unread
 
     def _change_folder(self, name: str, arguments: Sequence[str], at: Location) -> None:

@@ -28,15 +28,13 @@ def read_lock_file(text: str, path: Path) -> list[InstallPlan]:
     ]
     roots = [at for at, entry in enumerate(entries) if "." in table(entry, path, "source").values()]
     choices = [(root, extra) for root in roots for extra in (None, *_extras(entries[root], path))]
-    installed = [list(_reached(entries, requirements, root, extra, path)) for root, extra in choices] or [
-        requirements
-    ]
+    installed = [list(_reached(entries, requirements, root, extra, path)) for root, extra in choices]
     requires_python = next(iter(strings(document, path, "requires-python")), None)
     return [
         InstallPlan(
             (InstallStep(tuple(some), resolves=False, isolated=False),), requires_python=requires_python
         )
-        for some in installed
+        for some in installed or [requirements]
     ]
 
 
@@ -44,12 +42,9 @@ def _requirement(entry: Entry, location: Location, path: Path) -> RequirementLin
     places = [*table(entry, path, "source").values(), *table(entry, path, "archive").values()]
     wheel = next((one for one in places if isinstance(one, str) and re.search(r"\.whl(#|$)", one)), None)
     requirement = read_spec(wheel or f"{entry['name']}=={entry.get('version', 0)}", location)
-    elsewhere = table(entry, path, "source").keys() - {"registry"} or entry.keys() & {
-        "vcs",
-        "directory",
-        "archive",
-    }
-    if elsewhere and not wheel:
+    uv_source = table(entry, path, "source").keys() - {"registry"}
+    pylock_source = entry.keys() & {"vcs", "directory", "archive"}
+    if (uv_source or pylock_source) and not wheel:
         requirement = replace(requirement, text=entry["name"], specifier="", url=".", source="tree")
     markers = strings(entry, path, "resolution-markers") or strings(entry, path, "marker")
     return replace(requirement, marker=_either(markers))

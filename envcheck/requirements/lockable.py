@@ -24,7 +24,7 @@ class RequirementList:
 
 
 def read_requirements(path: Path, into: RequirementList) -> None:
-    """Of a project, its own dependencies without any extra. What conda or an image brings is left out."""
+    """Add a file's requirements to `into`, less a project's extras and what conda or an image brings."""
     plan = read_plans(path)[0]
     if plan.unread:
         raise InputError(f"{plan.unread[0]}: only running this would tell what it installs")

@@ -34,7 +34,9 @@ def read_pyproject(text: str, path: Path) -> list[InstallPlan]:
         parent: Mapping[str, Any], key: str, role: Role = "requirement"
     ) -> list[RequirementLine]:
         specs = (spec for spec in items(parent, path, key) if isinstance(spec, str))
-        return [_sourced(read_spec(spec, located(text, spec, str(path)), role), uv, path) for spec in specs]
+        return [
+            _with_uv_source(read_spec(spec, located(text, spec, str(path)), role), uv, path) for spec in specs
+        ]
 
     listed = PipLines()
     for name in strings(dynamic, path, "file"):
@@ -67,14 +69,14 @@ def _expanded(
 ) -> Iterator[RequirementLine]:
     """`project[a,b]` in a project's own extra stands for those extras."""
     waiting = dict(extras)
-    for requirement in requirements:  # which grows
+    for requirement in requirements:  # the loop also visits what is added here
         if requirement.name == own_name:
             requirements += (more for extra in requirement.extras for more in waiting.pop(extra, ()))
         else:
             yield requirement
 
 
-def _sourced(requirement: RequirementLine, uv: Mapping[str, Any], path: Path) -> RequirementLine:
+def _with_uv_source(requirement: RequirementLine, uv: Mapping[str, Any], path: Path) -> RequirementLine:
     sources = {canonical(name): source for name, source in table(uv, path, "sources").items()}
     source = sources.get(requirement.name or "")
     if source is None or requirement.problem or (isinstance(source, dict) and set(source) == {"index"}):
@@ -104,9 +106,10 @@ def _poetry(dependencies: Mapping[str, Any], text: str, path: Path) -> Iterator[
             raise InputError(f"{location}: {name} must be a version or a table")
         if name == "python" or (isinstance(fields, dict) and fields.get("optional")):
             continue
-        plain = isinstance(fields, dict) and not fields.keys() - {"version", "extras", "optional"}
-        version = str(fields.get("version")) if isinstance(fields, dict) and plain else "|"
-        if "|" in version:
+        # A git or path source, a list of alternatives, or `a || b` has no form as one range.
+        plain = isinstance(fields, dict) and fields.keys() <= {"version", "extras", "optional"}
+        version = str(fields.get("version")) if isinstance(fields, dict) and plain else None
+        if version is None or "|" in version:
             yield RequirementLine(location, name, canonical(name), url=".", source="tree")
         else:
             yield read_spec(name + ",".join(map(_poetry_range, version.split(","))), location)
@@ -119,6 +122,6 @@ def _poetry_range(text: str) -> str:
     if not found:
         return "" if text == "*" else f"=={text}" if text[:1].isdigit() else text
     numbers = list(map(int, found[3].split(".")))
-    free = next((at for at, number in enumerate(numbers) if number), len(numbers) - 1)
-    at = free if found[1] == "^" else min(1, len(numbers) - 1)
+    first_nonzero = next((at for at, number in enumerate(numbers) if number), len(numbers) - 1)
+    at = first_nonzero if found[1] == "^" else min(1, len(numbers) - 1)
     return f">={found[2]},<{'.'.join(map(str, [*numbers[:at], numbers[at] + 1]))}"

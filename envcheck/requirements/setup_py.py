@@ -1,12 +1,12 @@
 """setup.py, read and never run. It follows lists, names and sums, and what it cannot follow is unread."""
 
 import ast
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
 from envcheck.errors import InputError
+from envcheck.python_syntax import parse_python
 from envcheck.records.installs import InstallPlan, RequirementLine
 from envcheck.records.run import Location
 from envcheck.requirements.pip_file import PipLines
@@ -15,12 +15,10 @@ from envcheck.requirements.spec import read_spec
 
 def read_setup(text: str, path: Path) -> list[InstallPlan]:
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return _Setup(ast.parse(text), path).plans()
+        return _Setup(parse_python(text), path).plans()
     except SyntaxError as error:
-        raise InputError(f"{path}:{error.lineno}: this is not valid Python ({error.msg})") from error
-    except (RecursionError, MemoryError) as error:
+        raise InputError(f"{path}:{error.lineno or 1}: this is not valid Python ({error.msg})") from error
+    except RecursionError as error:
         raise InputError(f"{path} is nested too deeply") from error
 
 
@@ -44,7 +42,8 @@ class _Setup:
             raise InputError(f"{self.path} has no call to setup()")
         given = {keyword.arg: keyword.value for keyword in call.keywords}
         python = given.get("python_requires")
-        base = [given[key] for key in ("install_requires", None) if key in given][:1]
+        listed = given.get("install_requires") or given.get(None)  # None is the key of **keywords
+        base = [listed] if listed else []
         plans = []
         for more in ([], *([extra] for extra in self._extras(given.get("extras_require")))):
             found = PipLines()
@@ -88,11 +87,11 @@ class _Setup:
                 parts = [] if name in followed else self.values[name]
                 followed.add(name)
             case _:
-                self._guess(node, found)
+                self._collect_computed(node, found)
         for part in parts:
             self._collect(part, found, followed)
 
-    def _guess(self, node: ast.expr, found: PipLines) -> None:
+    def _collect_computed(self, node: ast.expr, found: PipLines) -> None:
         """A look-up of pins by name, or the reading of a requirements file."""
         called = (one for one in self.module.body if isinstance(one, ast.FunctionDef))
         bodies = [one for one in called if isinstance(node, ast.Call) and one.name == ast.unparse(node.func)]

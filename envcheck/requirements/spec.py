@@ -1,31 +1,38 @@
 """One requirement as people write it: a name with a range, a URL or a path."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from envcheck.records.installs import RequirementLine, Role
 from envcheck.records.run import Location
-from envcheck.versions import canonical, parse_version
+from envcheck.secrets import HIDDEN, holds_secret, redact
+from envcheck.urls import file_name
+from envcheck.versions import canonical
 
 MAX_LENGTH = 4096
 
 _BARE_PLACE = re.compile(r"[\w+]+://|git@|[./~]|[\w.+-]+(/|\.(whl|zip|tar\.gz)$)")
+_ASSIGNMENT = re.compile(r"(?:export )?\w+ ?=(?!=| ?v?\d+(?:\.|$))")
 
 
 def read_spec(text: str, location: Location | None, role: Role = "requirement") -> RequirementLine:
     """What an installer would refuse comes back with a `problem`."""
     text = text.strip()
-    requirement = RequirementLine(location, re.sub(r"://\S*", "://...", text)[:120], role=role)
+    requirement = RequirementLine(location, _shown(text), role=role)
+    if holds_secret(re.split(r"[\s@:=]", text, maxsplit=1)[0]):
+        return replace(requirement, problem="it looks like a token, not a package")
     if len(text) > MAX_LENGTH:
         return replace(requirement, problem=f"it is longer than {MAX_LENGTH} characters")
     try:
         if _BARE_PLACE.match(text):
             place, *marker = re.split(r"\s+;|;\s+", text, maxsplit=1)
             markers = Requirement(f"x;{marker[0]}").marker if marker else None
-            return _at(replace(requirement, marker=str(markers) if markers else None), place.strip())
+            return _at_place(replace(requirement, marker=str(markers) if markers else None), place.strip())
         parsed = Requirement(text)
         requirement = replace(
             requirement,
@@ -34,20 +41,26 @@ def read_spec(text: str, location: Location | None, role: Role = "requirement") 
             extras=tuple(sorted(map(canonical, parsed.extras))),
             marker=str(parsed.marker) if parsed.marker else None,
         )
-        return _at(requirement, parsed.url) if parsed.url else requirement
+        return _at_place(requirement, parsed.url) if parsed.url else requirement
     except (ValueError, RecursionError) as error:
         name = re.match(r"[A-Za-z0-9][\w.-]*", text)
         problem = str(error).splitlines()[0] if isinstance(error, InvalidRequirement) else "it is malformed"
         return replace(requirement, name=name and canonical(name[0]), problem=problem)
 
 
-def _at(requirement: RequirementLine, place: str) -> RequirementLine:
+def _shown(text: str) -> str:
+    # A line of a .env file may hold a secret under any name, while trl=0.15 is a mistyped pin.
+    if assignment := _ASSIGNMENT.match(text):
+        text = assignment[0] + HIDDEN
+    return redact(re.sub(r"://\S*", "://...", text[:MAX_LENGTH]))[:120]
+
+
+def _at_place(requirement: RequirementLine, place: str) -> RequirementLine:
     url = urlsplit(place)
-    file = unquote(url.path).rstrip("/").rpartition("/")[2]
-    parts = file.split("-")
-    if file.endswith(".whl") and len(parts) >= 5 and parse_version(parts[1]):
-        name = requirement.name or canonical(parts[0])
-        return replace(requirement, name=name, text=file, url=place, source="wheel")
+    file = file_name(place)
+    with suppress(InvalidWheelFilename):
+        name, *_ = parse_wheel_filename(file)
+        return replace(requirement, name=requirement.name or name, text=file, url=place, source="wheel")
     egg = re.search(r"egg=([\w.-]+)", url.fragment)
     repository = re.search(r"([\w.-]+?)(\.git)?(@.*)?$", url.path) if "git" in url.scheme else None
     named = egg or repository

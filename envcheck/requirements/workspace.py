@@ -54,14 +54,13 @@ class Workspace:
     def copy_in(self, source: str, destination: str) -> None:
         """Note a Dockerfile's COPY of `source`, which may be a pattern, from the build's context."""
         target = self._absolute(destination)
-        for root in self._roots:
+        # The context is not written anywhere, so each possible one counts, and the nearest wins.
+        for root in reversed(self._roots):
             found = [root / name for name in glob.glob(source.lstrip("/") or ".", root_dir=root)]  # noqa: PTH207
             for place in found:
                 self._mounts.append((target, place))
                 if not place.is_dir():
                     self._mounts.append((posixpath.join(target, place.name), place))
-            if found:
-                return
 
     def enter(self, folder: str, at: Location) -> None:
         previous = self.variables.text("PWD")

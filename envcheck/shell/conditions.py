@@ -24,7 +24,9 @@ def holds(tokens: Sequence[str], *, patterns: bool) -> bool | None:
         for index, token in enumerate(tokens[1:-1], 1):
             if token in connectives:
                 sides = [holds(side, patterns=patterns) for side in (tokens[:index], tokens[index + 1 :])]
-                return decisive if decisive in sides else None if None in sides else not decisive
+                if decisive in sides:
+                    return decisive
+                return None if None in sides else not decisive
     match tokens:
         case ["!", *rest] if rest:
             return negated(holds(rest, patterns=patterns))
@@ -46,4 +48,6 @@ def negated(truth: bool | None) -> bool | None:
 
 
 def _is_empty(text: str) -> bool | None:
-    return True if not text or is_unset(text) else None if is_blank(text) else False
+    if not text or is_unset(text):
+        return True
+    return None if is_blank(text) else False

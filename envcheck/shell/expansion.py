@@ -31,11 +31,14 @@ _PARAMETER = re.compile(
 _PLAIN = re.compile(r"""[^\\'"$`]+""")
 _QUOTED = re.compile(r"""'[^']*'|"[^"]*"|\\.""")
 _CLOSERS = {"(": ")", "{": "}", '"': '"', "`": "`"}
+# What opens a nested part, by the closer that is awaited.
+_OPENERS_BEFORE = {'"': "`", ")": '"`(', "}": '"`', "`": '"`'}
 _MAX_PATTERN_TEXT = 1_000
 # How scripts find their own folder.
 _DIRNAME = re.compile(r"\$\(\s*dirname (?:-- )?(.*)\)")
 _FULL_PATH = re.compile(
-    r"\$\(\s*(?:(?:realpath|readlink -f) (.*)|(?:cd (?:-- )?(.*?)(?: *[&2]?> */dev/null| 2>&1)* *(?:&&|;) *)?pwd(?: -P)?\s*)\)"
+    r"\$\(\s*(?:(?:realpath|readlink -f) (.*)"
+    r"|(?:cd (?:-- )?(.*?)(?: *[&2]?> */dev/null| 2>&1)* *(?:&&|;) *)?pwd(?: -P)?\s*)\)"
 )
 
 
@@ -115,7 +118,7 @@ def _pieces(
             inner = raw[index + 1 : end - 1]
             yield from _pieces(inner, at, variables, quoted=True) if inner else [_Piece("")]
         elif character == "`" or raw.startswith("$(", index):
-            end = _end_of(raw, index + (character == "$"))
+            end = _end_of(raw, index + 1 if character == "$" else index)
             yield _Piece(_substitution(raw[index:end], at, variables))
         elif raw.startswith("${", index):
             end = _end_of(raw, index + 1)
@@ -147,10 +150,10 @@ def _end_of(raw: str, start: int) -> int:
         elif raw.startswith(("$(", "${"), index):
             index += 1
             expected.append(_CLOSERS[raw[index]])
-        elif character in ("`" if expected[-1] == '"' else '"`(' if expected[-1] == ")" else '"`'):
+        elif character in _OPENERS_BEFORE[expected[-1]]:
             expected.append(_CLOSERS[character])
         index += 1
-    return index + bool(expected)
+    return index + 1 if expected else index  # as if a missing closer stood at the end
 
 
 def _substitution(raw: str, at: Location, variables: Variables) -> str:

@@ -38,7 +38,7 @@ class _Token:
 
 
 @dataclass
-class _Stop(Exception):
+class _Rejected(Exception):
     kind: MistakeKind
     at: _Token
     missing: str = ""
@@ -55,7 +55,7 @@ def syntax_mistake(text: str, file: str) -> ScriptMistake | None:
         parser.block(None, "")
     except _Exit:
         return None
-    except _Stop as found:
+    except _Rejected as found:
         stop = parser.runaway if parser.runaway and found.kind != "unread" else found
         at = Location(file, text.count("\n", 0, stop.at.start) + 1)
         return ScriptMistake(stop.kind, at, token=stop.at.text, missing=stop.missing)
@@ -67,7 +67,7 @@ class _Parser:
         self.text = text
         self.position = 0
         # A quote left open takes the next string's opening quote, and the fault only shows further down.
-        self.runaway: _Stop | None = None
+        self.runaway: _Rejected | None = None
         self._ahead: _Token | None = None
         self._documents: list[tuple[_Token, str]] = []
 
@@ -81,7 +81,7 @@ class _Parser:
             while self._peek().text in _JOINERS:
                 joiner, following = self._next(), self._first_on_a_line()
                 if not following.text:
-                    raise _Stop("unclosed", joiner, "a command")
+                    raise _Rejected("unclosed", joiner, "a command")
                 self._command(following)
             if self._peek().text in (";", "&"):
                 self._next()
@@ -89,8 +89,8 @@ class _Parser:
         if token.text in closers and not empty:
             return token
         if opener and token.text not in closers:
-            raise _Stop("unclosed", opener, f"`{closers[-1]}`")
-        raise _Stop("unexpected", token)
+            raise _Rejected("unclosed", opener, f"`{closers[-1]}`")
+        raise _Rejected("unexpected", token)
 
     def _command(self, first: _Token) -> None:
         while first.text in ("!", "time", "-p") and (self._peek().is_word or self._peek().text == "("):
@@ -116,7 +116,7 @@ class _Parser:
             case "function":
                 self._function(self._next())
             case "coproc":
-                raise _Stop("unread", first)
+                raise _Rejected("unread", first)
             case _:
                 self._simple(first)
         while _REDIRECTION.fullmatch(self._peek().text):
@@ -124,16 +124,16 @@ class _Parser:
 
     def _simple(self, token: _Token) -> None:
         if token.text in _CLOSERS or not (token.is_word or _REDIRECTION.fullmatch(token.text)):
-            raise _Stop("unexpected", token)
+            raise _Rejected("unexpected", token)
         first = token
         while True:
             if not token.is_word:
                 self._redirection(token)
             if self._peek().text == "(":
                 if "[" in first.text[1:] and "]" not in first.text:
-                    raise _Stop("unread", first)  # a[(i + 1)]=x
+                    raise _Rejected("unread", first)  # a[(i + 1)]=x
                 if token is not first:
-                    raise _Stop("unexpected", self._peek())
+                    raise _Rejected("unexpected", self._peek())
                 self._function(first)
                 return
             if not (self._peek().is_word or _REDIRECTION.fullmatch(self._peek().text)):
@@ -143,7 +143,7 @@ class _Parser:
     def _redirection(self, operator: _Token) -> None:
         target = self._next()
         if not target.is_word:
-            raise _Stop("unclosed", operator, "a file name")
+            raise _Rejected("unclosed", operator, "a file name")
         if operator.text in ("<<", "<<-"):
             self._documents.append((operator, re.sub(r"""["'\\]""", "", target.text)))
 
@@ -151,13 +151,13 @@ class _Parser:
         if self._peek().text == "(":
             bracket = self._next()
             if self._next().text != ")":
-                raise _Stop(
+                raise _Rejected(
                     "unread" if self.text[: name.start].rstrip().endswith("function") else "unexpected",
                     bracket,
                 )
         body = self._first_on_a_line()
         if not body.text:
-            raise _Stop("unclosed", name, "a body")
+            raise _Rejected("unclosed", name, "a body")
         self._command(body)
 
     def _if(self, opener: _Token) -> None:
@@ -178,18 +178,18 @@ class _Parser:
         if token.text in (";", "\n"):
             token = self._first_on_a_line()
         if token.text not in ("do", "{"):
-            raise _Stop("unclosed", opener, "`do`")
+            raise _Rejected("unclosed", opener, "`do`")
         self.block(opener, "done" if token.text == "do" else "}")
 
     def _case(self, opener: _Token) -> None:
         self._next()
         if self._first_on_a_line().text != "in":
-            raise _Stop("unclosed", opener, "`in`")
+            raise _Rejected("unclosed", opener, "`in`")
         while (token := self._first_on_a_line()).text != "esac":
             while token.is_word or token.text in ("(", "|"):
                 token = self._next()
             if token.text != ")":
-                raise _Stop("unclosed", opener, "`esac`")
+                raise _Rejected("unclosed", opener, "`esac`")
             if self.block(opener, *_ENDS_OF_ITEM, may_be_empty=True).text == "esac":
                 return
 
@@ -238,7 +238,9 @@ class _Parser:
                 self.text, self.position
             )
             if end is None:
-                raise _Stop("unread", operator)  # bash only warns, and takes the rest of the file for text
+                raise _Rejected(
+                    "unread", operator
+                )  # bash only warns, and takes the rest of the file for text
             self.position = end.end()
         self._documents = []
 
@@ -251,7 +253,7 @@ class _Parser:
         opener, self.position = _Token(match[0], match.start()), match.end()
         if opener.text in _FLAT:
             if not self._take(_FLAT[opener.text]):
-                raise _Stop("unclosed", opener, "a closing quote")
+                raise _Rejected("unclosed", opener, "a closing quote")
         elif opener.text == "$(":
             outer, self._documents = self._documents, []
             self.block(opener, ")", may_be_empty=True)
@@ -264,7 +266,7 @@ class _Parser:
             self._enclosed(opener, closer, quoted=quoted or closer == '"')
         spans_lines = self.text.find("\n", opener.start, self.position) >= 0
         if opener.text in "\"'" and spans_lines and _OPENS_A_STRING.match(self.text, self.position - 1):
-            self.runaway = self.runaway or _Stop("unclosed", opener, "a closing quote")
+            self.runaway = self.runaway or _Rejected("unclosed", opener, "a closing quote")
 
     def _enclosed(self, opener: _Token, closer: str, *, quoted: bool = False, comments: bool = False) -> None:
         while self.position < len(self.text):
@@ -281,7 +283,7 @@ class _Parser:
                 self._take(_BLANKS)
             elif not (quoted and closer == "}" and self._take(_QUOTED_IN_PARAMETER)):
                 self._step(quoted=quoted)
-        raise _Stop("unclosed", opener, "a closing quote" if closer == '"' else f"`{closer}`")
+        raise _Rejected("unclosed", opener, "a closing quote" if closer == '"' else f"`{closer}`")
 
     def _starts_comment(self, closer: str) -> bool:
         """In a test, a regular expression may hold (#."""

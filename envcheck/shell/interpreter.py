@@ -10,7 +10,7 @@ from itertools import takewhile
 from tree_sitter import Node
 
 from envcheck.records.run import Location, ScriptMistake
-from envcheck.shell import conditions, slurm
+from envcheck.shell import slurm
 from envcheck.shell.command import Command, program_name
 from envcheck.shell.continuations import mend
 from envcheck.shell.expansion import expand_text
@@ -351,7 +351,7 @@ class Shell(Statements):
             case "false", _:
                 return False
             case "test", _:
-                return conditions.holds(texts, patterns=False)
+                return self.test(texts, patterns=False)
             case "exit", [status] if status != "0" and self.certain:
                 pass  # a guard that the bare script trips, and that its real caller satisfies
             case (("exit" | "return" | "break" | "continue"), _):

@@ -91,10 +91,11 @@ def _gpu_flags(flags: Mapping[str, Word]) -> dict[str, Word]:
 
 
 def _gpus_per_node(flags: Mapping[str, Word]) -> str | None:
-    """That each task sees."""
+    """How many GPUs each task sees, where the flags settle it."""
     asked = _gpu_flags(flags)
     one_node = "nodes" in flags and flags["nodes"].text == "1"
-    if not asked or asked.keys() - {"gres", "gpus-per-node", *(["gpus"] if one_node else [])}:
+    per_node = {"gres", "gpus-per-node", "gpus"} if one_node else {"gres", "gpus-per-node"}
+    if not asked or asked.keys() - per_node:
         return None
     count = _PER_NODE.fullmatch(next(iter(asked.values())).text)
     return count[1] if count else None

@@ -12,7 +12,7 @@ from envcheck.shell import conditions
 from envcheck.shell.arithmetic import calculate
 from envcheck.shell.expansion import expand, expand_pattern, expand_text, matches
 from envcheck.shell.syntax import ScriptTree, leaves_of_test
-from envcheck.shell.values import HOLE, Word, is_known
+from envcheck.shell.values import HOLE, HOLES, Word, is_known
 from envcheck.shell.variables import Variables
 
 # Whether a command succeeds. One that is presumed to lets `&&` go on, but does not decide an `if` or `||`.
@@ -35,6 +35,7 @@ class Leave(Exception):
 
 class Statements(ABC):
     usual_status: Status = None  # of a statement whose status is not worked out
+    tests_unset_as_empty = True  # False: a test of a variable that the script never sets is undecided
 
     def __init__(self, variables: Variables) -> None:
         self.variables = variables
@@ -170,6 +171,11 @@ class Statements(ABC):
         for raw, at in self.source.words(list(leaves_of_test(node))[1:-1]):
             is_pattern = patterns and tokens[-1:] in (["="], ["=="], ["!="])
             tokens.append((expand_pattern if is_pattern else expand_text)(raw, at, self.variables))
+        return self.test(tokens, patterns=patterns)
+
+    def test(self, tokens: Sequence[str], *, patterns: bool) -> bool | None:
+        if not self.tests_unset_as_empty:
+            tokens = [HOLES.sub(HOLE, token) for token in tokens]
         return conditions.holds(tokens, patterns=patterns)
 
     def _arithmetic(self, node: Node) -> Status:

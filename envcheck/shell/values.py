@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from envcheck.records.run import GAP, Location, Setting, Via
+from envcheck.secrets import holds_secret, is_secret
 
 # Private-use characters mark a hole, so that it travels through concatenation, word splitting and
 # `eval` like any other text. Between them is the name of the unset variable that left it, if one did.
@@ -18,14 +19,6 @@ MAX_TEXT = 200_000
 # The look-behind keeps a long run of carriage returns from being scanned once for each.
 LINE_END = re.compile(r"(?<!\r)\r+\n|\r")
 
-_SECRET = re.compile(
-    r"(?:^|[_.-])(?:token|\w*api_?key|key|pat|auth)$|secret|passw|credential|use_wandb", re.I
-)
-# Under any name: the tokens of Hugging Face, GitHub, OpenAI and W&B, and a URL's password or query.
-_SECRET_VALUE = re.compile(
-    r"(?<![A-Za-z0-9])(?:hf_|gh[pousr]_|github_pat_|sk-(?:[a-z]{1,8}-)?|wandb_v1_)[A-Za-z0-9]{20}"
-    r"|://[^/@\s]{1,200}@|://[^\s?]{1,500}\?"
-)
 _INTEGER = re.compile(r"[+-]?\d{1,30}(?:_\d+){0,9}")
 _FLOAT = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")
 
@@ -68,10 +61,6 @@ def is_unset(text: str) -> bool:
     return is_blank(text) and HOLE not in text
 
 
-def is_secret(name: str, value: Any) -> bool:
-    return isinstance(value, str) and len(value) > 7 and bool(_SECRET.search(name))
-
-
 def number(text: str) -> int | float | None:
     if _INTEGER.fullmatch(text):
         return int(text)
@@ -91,9 +80,9 @@ def _without_secrets(name: str, value: Any) -> Any:
         return {key: _without_secrets(str(key), item) for key, item in value.items()}
     if isinstance(value, list):
         return [_without_secrets(name, item) for item in value]
-    return (
-        HOLE if isinstance(value, str) and (is_secret(name, value) or _SECRET_VALUE.search(value)) else value
-    )
+    # An unset variable's name is no secret, and is needed to say that it is unset.
+    written = HOLES.sub("", value) if isinstance(value, str) else ""
+    return HOLE if is_secret(name, written) or holds_secret(written) else value
 
 
 def _shape(value: Any) -> Any:

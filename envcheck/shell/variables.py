@@ -9,9 +9,11 @@ from itertools import takewhile
 
 from envcheck.errors import InputError
 from envcheck.records.run import Location, Setting
-from envcheck.shell.values import HOLE, MAX_TEXT, OPTIONAL, Word, hole_for, is_secret, setting
+from envcheck.secrets import holds_secret, is_secret
+from envcheck.shell.values import HOLE, HOLES, MAX_TEXT, OPTIONAL, Word, hole_for, setting
 
-# Each branch and command copies them all. verl's longest example scripts have under 200.
+# A limit, since each branch and command copies every variable.
+# verl's longest example scripts have under 200.
 MAX_VARIABLES = 1_000
 
 # Set by the shell, a scheduler or a cloud's job runner, to what we cannot know.
@@ -32,7 +34,9 @@ class Variable:
 
     @property
     def text(self) -> str:
-        return "" if not self.words else self.words[0].text if self.words[0].certain else HOLE
+        if not self.words:
+            return ""
+        return self.words[0].text if self.words[0].certain else HOLE
 
 
 @dataclass
@@ -50,11 +54,12 @@ class Variables:
             return HOLE
         if self.live and name in os.environ:
             value = os.environ[name]
-            return value if _HARMLESS.fullmatch(value) and not is_secret(name, value) else HOLE
+            hidden = is_secret(name, value) or holds_secret(value)
+            return value if _HARMLESS.fullmatch(value) and not hidden else HOLE
         return OPTIONAL if name in self.optional else hole_for(name)
 
     def assign(self, name: str, text: str, at: Location, *, export: bool = False) -> None:
-        hidden = is_secret(name, text) or len(text) > MAX_TEXT
+        hidden = is_secret(name, HOLES.sub("", text)) or len(text) > MAX_TEXT
         self.assign_array(name, [Word(HOLE if hidden else text, at)], at, export=export)
 
     def assign_array(self, name: str, words: Sequence[Word], at: Location, *, export: bool = False) -> None:

@@ -22,7 +22,7 @@ from envcheck.versions import parse_version, within
 def unreadable(facts: Facts) -> Iterator[Fault | Unknown]:
     for requirement in _prediction(facts).requirements:
         if requirement.problem:
-            meant = None if "shell" in requirement.problem else _meant(requirement)
+            meant = None if "shell" in requirement.problem else _likely_meant(requirement)
             fix = (
                 f"Did you mean {meant}?"
                 if meant
@@ -49,7 +49,7 @@ def no_such_version(facts: Facts) -> Iterator[Fault]:
                 fix = f"Add --extra-index-url {where}, unless pip's settings have it."
                 yield _fault(requirement, fix, "warning", problem="PyPI takes no version with a + label")
         elif pin and pin.is_devrelease and not elsewhere:
-            fix = f"Name the commit ({name} @ git+URL@COMMIT), or a release: {_meant(requirement)}"
+            fix = f"Name the commit ({name} @ git+URL@COMMIT), or a release: {_likely_meant(requirement)}"
             yield _fault(
                 requirement, fix, "warning", problem="a .dev version is as a rule built from a checkout"
             )
@@ -61,7 +61,7 @@ def no_such_version(facts: Facts) -> Iterator[Fault]:
             problem = f"PyPI has no such release of {name}"
             yield _fault(
                 requirement,
-                f"Did you mean {_meant(requirement)}?",
+                f"Did you mean {_likely_meant(requirement)}?",
                 "warning" if unsure else None,
                 problem=problem,
             )
@@ -78,7 +78,7 @@ def yanked(facts: Facts) -> Iterator[Fault]:
                 for one in later
                 if within(one.version, f">{matching[-1].version}") and not one.yanked
             )
-            instead = next((f"{requirement.name}=={version}" for version in newer), None) or _meant(
+            instead = next((f"{requirement.name}=={version}" for version in newer), None) or _likely_meant(
                 requirement
             )
             yield _fault(requirement, f"Require {instead}.", None if exact else "error", effect=effect)
@@ -144,7 +144,7 @@ def flash_attn_before_torch(facts: Facts) -> Iterator[Fault]:
         if requirement.name == "flash-attn" and requirement.role == "requirement" and step.isolated:
             yield _fault(
                 requirement,
-                f'Install it after the rest: pip install --no-build-isolation "{_bare(requirement)}"',
+                f'Install it after the rest: pip install --no-build-isolation "{_as_spec(requirement)}"',
             )
 
 
@@ -222,7 +222,7 @@ def _beyond_index(requirement: RequirementLine) -> bool:
     return bool(newest and lowest and newest <= lowest and lowest.major <= newest.major + 1)
 
 
-def _meant(requirement: RequirementLine) -> str | None:
+def _likely_meant(requirement: RequirementLine) -> str | None:
     """The release whose digits are most like those written."""
     written = re.sub(
         r"[\W_]+|dev\d*", "", requirement.text.partition(";")[0][len(requirement.name or "") :]
@@ -239,7 +239,7 @@ def _meant(requirement: RequirementLine) -> str | None:
     return f"{requirement.name}=={max(reversed(same_series or releases), key=likeness)}"
 
 
-def _bare(requirement: RequirementLine) -> str:
+def _as_spec(requirement: RequirementLine) -> str:
     return f"{requirement.name}{requirement.specifier}"
 
 
@@ -247,7 +247,7 @@ def _fault(
     requirement: RequirementLine, fix: str, severity: Severity | None = None, **values: object
 ) -> Fault:
     return Fault(
-        {"name": requirement.name or "this line", "wanted": _bare(requirement), **values},
+        {"name": requirement.name or "this line", "wanted": _as_spec(requirement), **values},
         frozenset(filter(None, [requirement.name])),
         key=f"{requirement.location} {requirement.text}",
         remedies=(Remedy(fix),),

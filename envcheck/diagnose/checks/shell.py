@@ -49,7 +49,7 @@ def unset_variables(facts: Facts) -> Iterator[Fault]:
 
 
 def broken_continuations(facts: Facts) -> Iterator[Fault]:
-    by_kind = {(mistake.location.file, mistake.kind): None for mistake in _mistakes(facts, *_BREAKS)}
+    by_kind = dict.fromkeys((mistake.location.file, mistake.kind) for mistake in _mistakes(facts, *_BREAKS))
     for file, kind in by_kind:
         first, *others = (
             mistake.location for mistake in _mistakes(facts, kind) if mistake.location.file == file

@@ -33,10 +33,8 @@ class Candidates:
         for release in reversed(index.releases(name)):
             if release.yanked or refusal(release, self.target):
                 continue
-            if (
-                not (only and name == "torch" and tag)
-                or self.labelled(name, release.version) != release.version
-            ):
+            needs_label = only and name == "torch" and tag  # PyTorch's index has no plain builds
+            if not needs_label or self.labelled(name, release.version) != release.version:
                 yield release.version
 
     def labelled(self, name: str, version: str) -> str:
@@ -63,6 +61,7 @@ class Candidates:
         return self._needs[key]
 
     def _torch_index(self) -> tuple[str | None, bool]:
+        """The label of PyTorch's index, such as cu124, and whether that is the only index."""
         found = next(filter(None, map(_TORCH_INDEX.fullmatch, self.step.index_options)), None)
         return (found[2], not found[1]) if found else (None, False)
 

@@ -1,7 +1,7 @@
 """The versions that one run of an installer would choose, as far as the index shows.
 
-This is no solver: it never goes back on a greedy. So a conflict is reported only while every greedy so far
-was forced, and a version that it picks from a range is marked as loose.
+It never goes back on a choice. So a conflict is reported only while every choice so far was forced,
+and a version that it picks from a range is marked as loose.
 """
 
 from collections import defaultdict
@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from packaging.specifiers import SpecifierSet
+from packaging.utils import parse_wheel_filename
 
 from envcheck.catalog import index
 from envcheck.records.installs import Conflict, RequirementLine
@@ -44,7 +45,7 @@ class GreedyResolver:
         requirements = [one for one in candidates.step.requirements if one.name and not one.problem]
         self._overridden = {one.name for one in requirements if one.role == "override"}
         self._named = {str(one.name) for one in requirements if one.role == "requirement"}
-        self._given = {str(one.name): one for one in requirements if one.source != "index"}
+        self._not_from_index = {str(one.name): one for one in requirements if one.source != "index"}
         for requirement in requirements:
             name = str(requirement.name)
             if requirement.role == "requirement":
@@ -55,7 +56,7 @@ class GreedyResolver:
 
     def choose(self) -> None:
         while waiting := [name for name in self._wanted if name not in self.chosen]:
-            if forced := [name for name in waiting if name in self._given or self._pin(name)]:
+            if forced := [name for name in waiting if name in self._not_from_index or self._pin(name)]:
                 for name in forced:
                     self._settle(name)
                 continue
@@ -63,20 +64,22 @@ class GreedyResolver:
                 for name in waiting:
                     self._note_conflict(name)
             # vLLM before torch: the package with the most requirements decides the most.
-            self._settle(max(waiting, key=_weight))
+            self._settle(max(waiting, key=_requirement_count))
 
     def accept(self, versions: Mapping[str, str]) -> None:
         """Take a full resolution instead, except for what the user supplies or an image may hold."""
         if versions:
             unknown = {name for name, version in self.present.items() if version is None} - self._named
             self.chosen = {name: self.chosen[name] for name in self._named}
-            self.chosen |= {name: versions[name] for name in versions.keys() - self._given.keys() - unknown}
+            self.chosen |= {
+                name: versions[name] for name in versions.keys() - self._not_from_index.keys() - unknown
+            }
             self.loose -= versions.keys()
 
     def _settle(self, name: str) -> None:
         version: str | None
-        if given := self._given.get(name):
-            version = given.text.split("-")[1] if given.source == "wheel" else given.specifier[2:] or None
+        if given := self._not_from_index.get(name):
+            version = _stated_version(given)
         elif version := self._pin(name):
             if not self.loose:
                 self._note_conflict(name)
@@ -118,9 +121,9 @@ class GreedyResolver:
             return None
         for need in self.candidates.needs(name, version, self._extras[name]):
             other = canonical(need.name)
-            if other in self._overridden or other in self._given or not self._is_known(other):
+            if other in self._overridden or other in self._not_from_index or not self._is_known(other):
                 continue
-            said = f"{name} {version} requires {other}{need.specifier}"
+            reason = f"{name} {version} requires {other}{need.specifier}"
             fitting = (one for one in self._candidates(other) if _admits(need.specifier, one))
             deeper = []
             for one in fitting:
@@ -130,13 +133,15 @@ class GreedyResolver:
                 deeper.append(found)
             else:
                 if deeper:
-                    return _Obstacle(f"{said}; {deeper[0].reason}", deeper[0].requirements)
+                    return _Obstacle(f"{reason}; {deeper[0].reason}", deeper[0].requirements)
                 if self._bounds[other] and any(self._candidates(other)):
-                    return _Obstacle(f"{said}, and {self._held(other)}", self._holders(other))
+                    return _Obstacle(
+                        f"{reason}, and {self._bounds_in_words(other)}", self._bounding_lines(other)
+                    )
         return None
 
     def _note_conflict(self, name: str) -> None:
-        if self._in_conflict(name) or not self._is_known(name) or name in self._given:
+        if self._in_conflict(name) or not self._is_known(name) or name in self._not_from_index:
             return
         bounds, pin = self._bounds[name], self._pin(name)
         if pin:
@@ -146,7 +151,7 @@ class GreedyResolver:
             alone = all(any(_admits(bound.specifier, one) for one in offered) for bound in bounds)
             clash = alone and not any(self._candidates(name))
         if clash:
-            self.conflicts.append(Conflict(name, self._holders(name), self._held(name)))
+            self.conflicts.append(Conflict(name, self._bounding_lines(name), self._bounds_in_words(name)))
             return
         first = None
         for version in self._candidates(name):
@@ -164,16 +169,23 @@ class GreedyResolver:
     def _is_known(self, name: str) -> bool:
         return bool(self._pin(name)) or name in index.packages()
 
-    def _held(self, name: str) -> str:
+    def _bounds_in_words(self, name: str) -> str:
         reasons = (
             bound.reason or f"you ask for {bound.requirements[0].text}" for bound in self._bounds[name]
         )
         return ", and ".join(list(dict.fromkeys(reasons))[:4])
 
-    def _holders(self, name: str) -> tuple[RequirementLine, ...]:
+    def _bounding_lines(self, name: str) -> tuple[RequirementLine, ...]:
         return tuple(
             dict.fromkeys(requirement for bound in self._bounds[name] for requirement in bound.requirements)
         )
+
+
+def _stated_version(requirement: RequirementLine) -> str | None:
+    """From a wheel's file name, or from the pin that conda or an image gives."""
+    if requirement.source == "wheel":
+        return str(parse_wheel_filename(requirement.text)[1])
+    return requirement.specifier.removeprefix("==") or None
 
 
 def _admits(specifier: SpecifierSet, version: str) -> bool:
@@ -185,6 +197,6 @@ def _admits(specifier: SpecifierSet, version: str) -> bool:
     return parsed is None or specifier.contains(parsed, prereleases=True)
 
 
-def _weight(name: str) -> int:
+def _requirement_count(name: str) -> int:
     releases = index.releases(name)
     return sum("extra ==" not in line for line in releases[-1].requires or ()) if releases else -1

@@ -34,24 +34,26 @@ def predict(plan: InstallPlan, target: Facts, resolver: Resolver | None = None) 
             asked.pop(name, None)
         candidates = Candidates(target, step)
         present = {name: package.version for name, package in packages.items()}
-        greedy = GreedyResolver(candidates, present)
-        greedy.choose()
-        conflicts += _with_ways_out(greedy)
+        choices = GreedyResolver(candidates, present)
+        choices.choose()
+        conflicts += _with_ways_out(choices)
         if resolver and step.resolves and step.requirements and not conflicts:
             dry_runs.append(resolver(step, present, target))
-            greedy.accept(dry_runs[-1].versions)
+            choices.accept(dry_runs[-1].versions)
         named = {
             str(one.name): one for one in step.requirements if one.role == "requirement" and not one.problem
         }
         asked |= named
-        for name, version in greedy.chosen.items():
+        for name, version in choices.chosen.items():
             requirement = named.get(name)
             given = requirement is not None and requirement.source != "index"
             if given or name not in packages or not _same(version, present[name]):
                 packages[name] = _package(
-                    name, version and candidates.labelled(name, version), requirement, greedy
+                    name, version and candidates.labelled(name, version), requirement, choices
                 )
-                (loose.add if name in greedy.loose else loose.discard)(name)
+                loose.discard(name)
+                if name in choices.loose:
+                    loose.add(name)
     displaced = (
         (requirement, str(final))
         for name, requirement in asked.items()
@@ -59,22 +61,22 @@ def predict(plan: InstallPlan, target: Facts, resolver: Resolver | None = None) 
         if requirement.source == "index"
         and not SpecifierSet(requirement.specifier).contains(final, prereleases=True)
     )
-    told = Prediction(
+    prediction = Prediction(
         replace(plan, steps=steps), tuple(conflicts), frozenset(loose), tuple(displaced), tuple(dry_runs)
     )
     if conflicts or any(dry_run.refusal for dry_run in dry_runs):
         # Nothing gets installed, so no rule has anything to say of it.
-        return replace(target, prediction=replace(told, displaced=()))
-    return replace(target, packages=packages, prediction=told, whole=_is_whole(told), unlisted=_SEEDED)
-
-
-def _is_whole(told: Prediction) -> bool:
-    """Only if uv resolved every line, into an empty environment."""
-    plan, resolved = (
-        told.plan,
-        sum(bool(dry_run.versions and not dry_run.left_out) for dry_run in told.dry_runs),
+        return replace(target, prediction=replace(prediction, displaced=()))
+    return replace(
+        target, packages=packages, prediction=prediction, whole=_is_whole(prediction), unlisted=_SEEDED
     )
-    return resolved == len(plan.steps) > 0 and not (plan.image or plan.unread)
+
+
+def _is_whole(prediction: Prediction) -> bool:
+    """Only if uv resolved every line, into an empty environment."""
+    plan = prediction.plan
+    resolved = [dry_run for dry_run in prediction.dry_runs if dry_run.versions and not dry_run.left_out]
+    return bool(resolved) and len(resolved) == len(plan.steps) and not (plan.image or plan.unread)
 
 
 def _applying(step: InstallStep, target: Facts) -> Iterator[RequirementLine]:
@@ -89,43 +91,43 @@ def _same(chosen: str | None, present: str | None) -> bool:
 
 
 def _package(
-    name: str, version: str | None, requirement: RequirementLine | None, greedy: GreedyResolver
+    name: str, version: str | None, requirement: RequirementLine | None, choices: GreedyResolver
 ) -> Package:
     if requirement and requirement.source in _ORIGINS:
         source = requirement.text if requirement.source == "wheel" else None
         return Package(name, version, origin=_ORIGINS[requirement.source], source=source)
-    torch = greedy.present.get("torch") or greedy.chosen.get("torch")
-    if name == "flash-attn" and torch and not greedy.candidates.step.isolated:
+    torch = choices.present.get("torch") or choices.chosen.get("torch")
+    if name == "flash-attn" and torch and not choices.candidates.step.isolated:
         return Package(name, version, build=Build(torch=minor(torch)))  # for the torch that is there by then
     return Package(name, version)
 
 
-def _with_ways_out(greedy: GreedyResolver) -> Iterator[Conflict]:
+def _with_ways_out(choices: GreedyResolver) -> Iterator[Conflict]:
     """For each conflict, one line with the nearest release that lets the step install."""
     seen: set[RequirementLine] = set()
-    for conflict in greedy.conflicts:
+    for conflict in choices.conflicts:
         if seen & set(conflict.requirements):
             continue
         seen.update(conflict.requirements)
         # The packages that others pin are the likelier to be pinned in error.
-        movable = sorted(conflict.requirements, key=lambda one: _dependencies(one, conflict))
-        ways = (_way_out(requirement, conflict, greedy) for requirement in movable[:3])
+        movable = sorted(conflict.requirements, key=lambda one: _blame_order(one, conflict))
+        ways = (_way_out(requirement, conflict, choices) for requirement in movable[:3])
         yield replace(conflict, way_out=next(filter(None, ways), None))
 
 
-def _dependencies(requirement: RequirementLine, conflict: Conflict) -> int:
-    return conflict.reason.count(f"{requirement.name} ") - conflict.reason.count(
-        f"requires {requirement.name}"
-    )
+def _blame_order(requirement: RequirementLine, conflict: Conflict) -> int:
+    """Lowest for a package that the conflict's reason names only as what others require."""
+    mentions = conflict.reason.count(f"{requirement.name} ")
+    return mentions - conflict.reason.count(f"requires {requirement.name}")
 
 
 def _way_out(
-    requirement: RequirementLine, conflict: Conflict, greedy: GreedyResolver
+    requirement: RequirementLine, conflict: Conflict, choices: GreedyResolver
 ) -> tuple[RequirementLine, str] | None:
-    step = greedy.candidates.step
+    step = choices.candidates.step
     freed = tuple(replace(one, specifier="") if one is requirement else one for one in step.requirements)
     again = GreedyResolver(
-        Candidates(greedy.candidates.target, replace(step, requirements=freed)), greedy.present
+        Candidates(choices.candidates.target, replace(step, requirements=freed)), choices.present
     )
     again.choose()
     version = again.chosen.get(requirement.name or "")

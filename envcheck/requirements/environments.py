@@ -1,0 +1,37 @@
+"""Which environment a command installs into, since one script may fill several."""
+
+import re
+from collections.abc import Sequence
+
+from envcheck.records.installs import InstallStep
+
+_ACTIVATE = re.compile(r"(?:conda|(?:micro)?mamba|source|\.) (?:\S*/)?activate (?:\S*/)?([\w.-]+)$")
+_CONDA_RUN = re.compile(
+    r"(?:conda|(?:micro)?mamba) run (?:-\S+ )*(?:-n|-p|--name|--prefix)[ =](?:\S*/)?([\w.-]+) "
+)
+_SOURCE = re.compile(r"(?:source|\.) (?:\S*/)?([\w.-]+)/bin/activate$")
+_PROGRAM_PATH = re.compile(
+    r"(?:^|(?:--python|-p)[ =])(?:\S*/)?([\w.-]+?)(?:/local)?/bin/(?:pip|python)[\d.]*(?: |$)"
+)
+
+
+def activated_by(line: str) -> str | None:
+    """The name of the environment that this command line makes the active one."""
+    found = _ACTIVATE.match(line) or _SOURCE.match(line)
+    return found[1] if found else None
+
+
+def named_in(line: str) -> str | None:
+    """The name of the environment that this command line picks for itself alone."""
+    found = _CONDA_RUN.match(line) or _PROGRAM_PATH.search(line)
+    return found[1] if found else None
+
+
+def by_environment(installs: Sequence[tuple[str, InstallStep]]) -> list[list[InstallStep]]:
+    """A plain `pip`, whose environment is named "", goes with the latest named one, or else the first."""
+    current = next((name for name, _ in installs if name), "")
+    steps: dict[str, list[InstallStep]] = {current: []}
+    for name, step in installs:
+        current = name or current
+        steps.setdefault(current, []).append(step)
+    return list(steps.values())
