@@ -79,7 +79,9 @@ class Workspace:
 
     def folder(self) -> Path | None:
         """The working directory on this machine, or None if it is unknown or outside the repository."""
-        return next(filter(os.path.isdir, self._places(self._absolute("."))), None)
+        folders = list(filter(os.path.isdir, self._places(self._absolute("."))))
+        # Where the starting folder is in doubt, `pip install .` is meant for the one with a project.
+        return min(folders, key=lambda folder: not _is_project(folder), default=None)
 
     def read(self, name: str) -> TextFile | None:
         path = self._absolute(name)
@@ -104,6 +106,10 @@ class Workspace:
         for target, place in reversed(self._mounts):
             if is_known(path) and Path(path).is_relative_to(target):
                 yield place / Path(path).relative_to(target)
+
+
+def _is_project(folder: Path) -> bool:
+    return any(os.path.isfile(folder / name) for name in ("pyproject.toml", "setup.py"))  # noqa: PTH113
 
 
 def _possible_roots(file: Path) -> list[Path]:

@@ -136,9 +136,11 @@ def test_a_dockerfile_follows_its_variables_folders_and_copies():
         'RUN ["bash", "-c", "pip install $Q"]\nCOPY <<E /e.txt\ne\nE\nRUN pip install -r /e.txt\n'
         "RUN --mount=type=bind,source=sub,target=/m sh /m/more.sh\nRUN python <<E\npip install no\nE"
     )
-    [plan] = read(text, "docker/Dockerfile", {"sub/r.txt": "d", "sub/more.sh": "pip install f"})
+    [plan] = read(
+        text, "docker/Dockerfile", {"setup.py": "", "sub/r.txt": "d", "sub/more.sh": "pip install f"}
+    )
     assert (specs(plan), plan.unread) == (["a==1", "b==2", "c", "d", "c", "e", "f"], ())
-    assert plan.steps[1].folder == Path("sub")
+    assert [step.folder for step in plan.steps[1:3]] == [Path(), Path("sub")]
 
 
 @pytest.mark.parametrize(
