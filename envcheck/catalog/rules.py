@@ -53,6 +53,7 @@ class Rule:
     when: Condition = field(default_factory=dict)
     unless: Condition = field(default_factory=dict)
     uses: Condition = field(default_factory=dict)
+    applies_to: Condition = field(default_factory=dict)  # what it is about, where `when` does not say
     check: str | None = None
     fixes: tuple[Remedy, ...] = ()
     gives_way_to: tuple[str, ...] = ()

@@ -1,8 +1,9 @@
 """The one change to recommend: each candidate is applied to the facts, which are judged again."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
+from typing import NamedTuple
 
 from packaging.requirements import Requirement
 
@@ -10,11 +11,20 @@ from envcheck.catalog.rules import Remedy, Rule
 from envcheck.diagnose import after_install, wording
 from envcheck.diagnose.judge import Hit, hits, root_causes
 from envcheck.records.facts import Facts
+from envcheck.records.findings import SEVERITIES
 from envcheck.versions import canonical
 
-# Per remedy: how many releases are tried against the one rule, and how many against them all.
+# For each remedy: how many releases are tried against the fault's own rule, and how many against all rules.
 _RELEASES_TRIED = 80
 _RELEASES_JUDGED = 10
+
+
+class Cost(NamedTuple):
+    """What speaks against a fix, the worst first, so that the least is the best."""
+
+    brings_error: bool
+    moves_torch: bool
+    brings_anything: bool
 
 
 @dataclass(frozen=True)
@@ -26,34 +36,49 @@ class Fix:
     moves_torch: bool = False
 
     @property
-    def cost(self) -> tuple[bool, bool, bool]:
-        return any(hit.severity == "error" for hit in self.brings), self.moves_torch, bool(self.brings)
+    def cost(self) -> Cost:
+        return Cost(any(hit.severity == "error" for hit in self.brings), self.moves_torch, bool(self.brings))
 
 
 def fixes_for(hit: Hit, facts: Facts, rules: Sequence[Rule], before: Sequence[Hit]) -> Iterator[Fix]:
-    """For each of the hit's remedies that can remove it, in their order, the best way to apply it."""
-    known = {(other.identity, rank) for other in before for rank in range(other.rank, 3)}
+    """For each of the hit's remedies that can remove it, in their order, the best way to apply it.
+
+    `before` is what `rules` find in `facts`. A fix is blamed only for faults that are new, or more serious.
+    """
+    known = {(other.identity, rank) for other in before for rank in range(other.rank, len(SEVERITIES))}
+    obstacles: dict[str, Rule] = {}  # the rules that earlier candidates ran into
+
+    def judged(fix: Fix, by: Iterable[Rule]) -> Fix:
+        found = root_causes(hits(by, fix.after))
+        new = (other for other in found if (other.identity, other.rank) not in known)
+        return replace(fix, brings=tuple(other for other in new if other.severity != "note"))
+
     for remedy in _filled(hit, facts):
         if not (remedy.install or remedy.uninstall):
             yield Fix(remedy, facts)
             continue
-        tried = []
+        best: Fix | None = None
         curing = (fix for fix in _applications(remedy, facts) if _cures(hit, fix.after))
-        for fix in islice(curing, _RELEASES_JUDGED):
-            found = root_causes(hits(rules, fix.after))
-            new = (other for other in found if (other.identity, other.rank) not in known)
-            tried.append(replace(fix, brings=tuple(other for other in new if other.severity != "note")))
-            if not tried[-1].brings:
+        for candidate in islice(curing, _RELEASES_JUDGED):
+            # Neighbouring releases mostly fail alike, and these few rules are far quicker to judge than all.
+            if best and any(judged(candidate, [rule]).cost >= best.cost for rule in obstacles.values()):
+                continue
+            fix = judged(candidate, rules)
+            if best is None or fix.cost < best.cost:
+                best = fix
+            if not fix.brings:
                 break
-        if tried:
-            yield min(tried, key=lambda fix: fix.cost)
+            obstacles |= {other.rule.id: other.rule for other in fix.brings if not other.rule.gives_way_to}
+        if best:
+            yield best
 
 
 def best_fix(hit: Hit, facts: Facts, rules: Sequence[Rule], before: Sequence[Hit]) -> Fix | None:
+    """The cheapest of `fixes_for`, or None if no remedy removes the fault."""
     tried: list[Fix] = []
     for fix in fixes_for(hit, facts, rules, before):
         # Advice in words cannot be checked, so it does not displace a change that works.
-        if fix.after is facts and any(not other.cost[0] for other in tried):
+        if fix.after is facts and any(not other.cost.brings_error for other in tried):
             continue
         tried.append(fix)
         if not any(fix.cost):

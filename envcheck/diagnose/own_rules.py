@@ -50,6 +50,7 @@ class _RuleFile(_Strict):
     when: dict[str, Any] = {}
     unless: dict[str, Any] = {}
     uses: dict[str, Any] = {}
+    applies_to: dict[str, Any] = {}
     fix: list[_Fix] = Field(min_length=1)
     gives_way_to: list[str] = []
     log: list[str] = []
@@ -107,7 +108,7 @@ def problems(rule: Rule, ids: Collection[str]) -> Iterator[Problem]:
         yield "when", "a rule needs a condition, or a `log` pattern"
     if rule.log_advice != LogAdvice() and not rule.log:
         yield "log_advice", "it is said only of a log, so the rule needs a `log` pattern"
-    for key in ("when", "unless", "uses"):
+    for key in ("when", "unless", "uses", "applies_to"):
         yield from _condition(getattr(rule, key), key, 0)
     for other in set(rule.gives_way_to) - {"*"}:
         if other not in ids:

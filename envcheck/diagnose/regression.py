@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from envcheck.catalog import index
 from envcheck.catalog.rules import Rule
-from envcheck.diagnose import findings_of
 from envcheck.diagnose.differences import MACHINE_FACTS, differences, unmatched
+from envcheck.diagnose.engine import findings_of
 from envcheck.diagnose.judge import Hit, hits
 from envcheck.records.facts import Facts
 from envcheck.records.findings import Change, Report, Unchecked

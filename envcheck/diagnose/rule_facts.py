@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from envcheck.catalog import index
 from envcheck.catalog.builds import torch_build
 from envcheck.catalog.frameworks import frameworks
 from envcheck.catalog.options import option
@@ -55,6 +56,11 @@ def _stack_framework(facts: Facts) -> Reading:
     return _of("trl") if installed == ["trl"] else UNKNOWN
 
 
+def _known_packages(facts: Facts) -> Reading:
+    """How many of the listed packages are in envcheck's index. A bare venv may have setuptools."""
+    return _of(len(facts.packages.keys() & set(index.packages()) - {"setuptools"}))
+
+
 _LIVE = "run envcheck on that machine, or pass its `envcheck snapshot` to --from"
 _GPU = "pass --gpu, such as --gpu 8xA100-80GB"
 _DRIVER = "pass --driver with the version that nvidia-smi shows"
@@ -82,6 +88,7 @@ _FIXED: dict[str, tuple[Callable[[Facts], Reading], str, str]] = {
     "build.cxx11_abi": (lambda f: _of(torch_build(f).cxx11_abi), "torch's C++ ABI", _BUILD),
     "run.framework": (lambda f: _of(f.run and f.run.framework), "the launch files", _FILES),
     "stack.framework": (_stack_framework, "the launch files", _FILES),
+    "stack.packages": (_known_packages, "the installed packages", "pip list"),
     "stack.planned": (lambda f: _of(f.prediction is not None), "", ""),
     "stack.cluster": (lambda f: _of(f.cluster is not None), "", ""),
     "model.name": (lambda f: _of(f.model and f.model.name), "the model", _FILES),

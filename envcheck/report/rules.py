@@ -34,6 +34,7 @@ def rule_text(rule: Rule) -> str:
         return f"{rule.id}: {rule.summary}\n  withdrawn, and never reported: {rule.withdrawn}"
     rows = [
         ("severity", f"{rule.severity} (evidence: {rule.evidence})"),
+        ("about", rule.applies_to and json.dumps(rule.applies_to)),
         ("when", rule.when and json.dumps(rule.when)),
         ("unless", rule.unless and json.dumps(rule.unless)),
         ("if used", rule.uses and json.dumps(rule.uses)),

@@ -80,6 +80,7 @@ def test_rule_is_well_formed(rule):
         assert len(rule.fixes) == 1
         assert not (rule.is_judged or rule.log)
     elif rule.check:
+        assert rule.when or rule.applies_to or rule.id == "python-broken"  # else it passes in an empty venv
         assert callable(check_named(rule.check))
     elif rule.only_in_logs:
         assert rule.log

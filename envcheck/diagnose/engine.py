@@ -1,0 +1,59 @@
+"""Judge every rule, and report the root causes with their fixes."""
+
+from collections.abc import Sequence
+
+from envcheck.catalog.rules import Rule, bundled_rules
+from envcheck.diagnose import fixes
+from envcheck.diagnose.applicability import applies
+from envcheck.diagnose.findings import finding_of
+from envcheck.diagnose.judge import Hit, judge, root_causes
+from envcheck.diagnose.wording import fill
+from envcheck.records.facts import Facts
+from envcheck.records.findings import Finding, Report, Unchecked
+
+
+def diagnose(facts: Facts, rules: Sequence[Rule] | None = None) -> Report:
+    """What `rules` (by default the bundled ones) find in `facts`, what they lack, and how many passed.
+
+    A rule has passed only if it surely applies, lacked no fact and found nothing.
+    """
+    rules = bundled_rules() if rules is None else rules
+    found: list[Hit] = []
+    unchecked: dict[Unchecked, None] = {}
+    passed = 0
+    for rule in rules:
+        if not rule.is_judged:
+            continue
+        outcomes = list(judge(rule, facts))
+        if not outcomes and applies(rule, facts):
+            passed += 1
+        for outcome in outcomes:
+            if isinstance(outcome, Hit):
+                found.append(outcome)
+            elif applies(rule, facts) is not False:
+                unchecked[Unchecked(rule.id, outcome.needs, outcome.how)] = None
+    return Report(findings_of(found, facts, rules, found), tuple(unchecked), passed=passed)
+
+
+def findings_of(
+    to_report: Sequence[Hit], facts: Facts, rules: Sequence[Rule], all_hits: Sequence[Hit]
+) -> tuple[Finding, ...]:
+    """A finding for each root cause among `to_report`, with its best fix.
+
+    `all_hits` is all that `rules` find in `facts`. A fix is not blamed for a fault that is among them.
+    """
+    if facts.prediction:
+        from envcheck.diagnose.planned import as_planned
+
+        to_report = [as_planned(hit, facts, facts.prediction) for hit in to_report]
+    return tuple(
+        _finding(hit, fixes.describe(fixes.best_fix(hit, facts, rules, all_hits), facts), facts)
+        for hit in root_causes(to_report)
+    )
+
+
+def _finding(hit: Hit, fix: str, facts: Facts) -> Finding:
+    rule, fault = hit.rule, hit.fault
+    title = fill(rule.title, fault.values, facts)
+    detail = " ".join([fill(rule.detail, fault.values, facts), *hit.caveats])
+    return finding_of(rule, hit.severity, title, detail, fix, location=fault.location, excerpt=fault.excerpt)
