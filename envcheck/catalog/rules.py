@@ -79,7 +79,7 @@ class Rule:
 def bundled_rules() -> tuple[Rule, ...]:
     """The files are trusted here, for speed; the tests validate every one."""
     key = str(bundled.RULES)
-    records = cache.load("rules", key)  # parsing them all takes longer than judging by them
+    records = cache.load("rules", key)  # parsing the files takes longer than judging the rules
     if records is None:
         families = [path for path in bundled.RULES.iterdir() if path not in bundled.NOT_RULES]
         paths = [path for family in families for path in family.glob("*.toml")]

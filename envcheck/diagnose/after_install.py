@@ -32,9 +32,9 @@ def nearest_versions(requirement: Requirement, facts: Facts) -> list[str | None]
         return [None]
     installed = parse_version(facts.version(name))
     versions = [parse_version(release.version) for release in releases]
-    here = sum(1 for version in versions if version and (installed is None or version < installed))
+    installed_at = sum(1 for version in versions if version and (installed is None or version < installed))
     fitting = [
-        (abs(position - here), -position, release.version)
+        (abs(position - installed_at), -position, release.version)
         for position, (release, version) in enumerate(zip(releases, versions, strict=True))
         if version
         and not (version.is_prerelease or release.yanked)
@@ -50,17 +50,17 @@ def install(facts: Facts, wanted: Iterable[tuple[Requirement, str | None]]) -> I
     specs: dict[str, str] = {}
     queue = [(requirement, version, True) for requirement, version in wanted]
     settled = {canonical(requirement.name) for requirement, _, _ in queue}
-    # One of these may require another, and must meet it at its new version.
+    # One wanted package may require another, so all get their new versions before any is checked.
     packages |= {canonical(each.name): Package(canonical(each.name), version) for each, version, _ in queue}
     while queue:
-        requirement, version, asked = queue.pop(0)
+        requirement, version, in_command = queue.pop(0)
         name = canonical(requirement.name)
         packages[name] = Package(name, version)
         if requirement.url:
             packages[name] = Package(name, version, origin="file", source=_file_name(requirement.url))
             specs[name] = requirement.url
             continue
-        if asked:
+        if in_command:
             extras = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""
             specs[name] = f"{name}{extras}=={version}" if version else str(requirement)
         for needed in declared(packages[name], facts):
@@ -77,7 +77,8 @@ def install(facts: Facts, wanted: Iterable[tuple[Requirement, str | None]]) -> I
             if not choices:
                 return None
             settled.add(other)
-            queue.append((needed, choices[0], other in packages and bool(choices[0]) and not _pin(needed)))
+            must_be_pinned = other in packages and bool(choices[0]) and not _pin(needed)
+            queue.append((needed, choices[0], must_be_pinned))
     after = replace(facts, packages=packages, absent=facts.absent - set(packages))
     if "torch" in settled:  # what was seen of the old torch says nothing of the new one
         after = replace(after, machine=replace(facts.machine, cuda_works=None))

@@ -5,18 +5,22 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from envcheck.catalog.rules import Rule
-from envcheck.diagnose import diagnose
+from envcheck.diagnose.engine import diagnose
 from envcheck.records.facts import Cluster, Facts, Machine
 from envcheck.records.findings import Finding, Report, combined
 from envcheck.variables import differs_by_node
 
-_NAMED = 5
+_MOST_NODES_NAMED = 5
 
 
 def diagnose_cluster(
     nodes: Mapping[str, Facts | str], complete: Callable[[Facts], Facts], rules: Sequence[Rule]
 ) -> Report:
-    """A node is its facts, or why it gave none. `complete` adds the run and the user's flags to a kind."""
+    """Diagnose each kind of node once, and report where the kinds differ.
+
+    `nodes` holds each node's facts, or the reason why it gave none. `complete` adds the run and the
+    user's flags to a node's facts.
+    """
     kinds = _kinds({name: facts for name, facts in nodes.items() if isinstance(facts, Facts)})
     silent = {name: why for name, why in nodes.items() if isinstance(why, str)}
     any_gpu = any(facts.machine.gpus for _, facts in kinds)
@@ -31,26 +35,26 @@ def diagnose_cluster(
         for finding in reports[-1].findings:
             where.setdefault(finding, []).extend(names)
     answered = len(nodes) - len(silent)
-    each = tuple(
+    located = tuple(
         replace(
             finding,
             detail=f"{finding.detail} On {'every node' if len(names) == answered else listed(names)}.",
         )
         for finding, names in where.items()
     )
-    own_rules = [rule for rule in rules if rule.family == "cluster"]
-    together = diagnose(Facts(cluster=Cluster(tuple(kinds), silent)), own_rules)
-    merged = combined([Report(together.findings), replace(combined(reports), findings=each)])
+    cluster_rules = [rule for rule in rules if rule.family == "cluster"]
+    together = diagnose(Facts(cluster=Cluster(tuple(kinds), silent)), cluster_rules)
+    merged = combined([Report(together.findings), replace(combined(reports), findings=located)])
     return replace(merged, nodes=len(nodes))
 
 
 def listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
-    return ", ".join(sorted(names)[:_NAMED]) + more
+    more = f" and {len(names) - _MOST_NODES_NAMED} more" if len(names) > _MOST_NODES_NAMED else ""
+    return ", ".join(sorted(names)[:_MOST_NODES_NAMED]) + more
 
 
 def _kinds(nodes: Mapping[str, Facts]) -> list[tuple[tuple[str, ...], Facts]]:
-    """The commonest first."""
+    """The nodes grouped by like facts, as their names and the facts of one. The largest group is first."""
     package_sets: dict[int, int] = {}
     distinct: list[object] = []
     kinds: dict[object, tuple[list[str], Facts]] = {}

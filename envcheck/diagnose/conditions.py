@@ -17,8 +17,8 @@ RANGE = re.compile(r"[<>]|[=!~]=")
 @dataclass(frozen=True)
 class Verdict:
     holds: bool | None
-    # The facts that would settle an unknown. With none, a pre-release build lies on a bound,
-    # or a setting on a branch that may not be taken.
+    # The facts that would settle an unknown. It can be unknown with none missing: a pre-release
+    # may lie on a range's bound, or a setting on a branch that may not be taken.
     missing: tuple[str, ...] = ()
     location: Location | None = None
 
@@ -64,11 +64,15 @@ def _clause(name: str, test: Any, facts: Facts) -> Verdict:
     if isinstance(test, Mapping) and isinstance(reading.value, str) and _passes(reading.value, test):
         return _verdict(True, reading)  # the known part of $HOME/Qwen2.5-VL-3B is enough
     # An option that is not set still has a default, which here is unknown.
-    return Verdict(None, (name,)) if reading.present or name.startswith("option.") else Verdict(False)
+    if reading.present or name.startswith("option."):
+        return Verdict(None, (name,))
+    return Verdict(False)
 
 
 def _verdict(holds: bool | None, reading: rule_facts.Reading) -> Verdict:
-    return Verdict(holds if reading.certain or not holds else None, location=reading.location)
+    if holds and not reading.certain:
+        holds = None
+    return Verdict(holds, location=reading.location)
 
 
 def _passes(value: Any, test: Any) -> bool | None:

@@ -74,7 +74,7 @@ def unmatched(first: Facts, second: Facts) -> list[str]:
 
 
 def _agree(one: str, other: str) -> bool:
-    """Python 3.11 is 3.11.7, less precisely known."""
+    """Whether one value only adds detail to the other, as Python 3.11.7 does to 3.11."""
     return f"{one}.".startswith(f"{other}.") or f"{other}.".startswith(f"{one}.")
 
 

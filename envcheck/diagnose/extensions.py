@@ -27,13 +27,13 @@ def extensions(facts: Facts) -> list[Package]:
 
 
 def severity_of(facts: Facts, name: str) -> Severity:
-    """Of a package that cannot be loaded."""
+    """How serious it is that this package cannot be loaded."""
     unused = name == "vllm" and facts.run and (setting := facts.run.get("vllm")) and not setting.value
     return "error" if name in _ALWAYS_IMPORTED and not unused else "warning"
 
 
 def observed(facts: Facts, package: Package) -> Linkage | None:
-    """What the probe saw, unless a fix has since replaced torch."""
+    """How the probe found that the package links. That no longer holds once a fix has replaced torch."""
     torch = facts.packages.get("torch")
     return package.linkage if torch and torch.linkage else None
 
@@ -120,7 +120,7 @@ def _releases_for(facts: Facts, name: str) -> list[str]:
         if release.build is None:
             # An old pure wheel is a placeholder, and asks for no torch.
             return is_pure_python(release) and bool(declared_torch(facts, name, release.version))
-        # A companion is fetched for this CUDA. Any other comes as PyPI has it.
+        # torchvision and torchaudio are built for each CUDA. The others have only PyPI's build.
         same_cuda = name in COMPANIONS or cuda is None or major(release.build.cuda or cuda) == major(cuda)
         return same_cuda and index.missing_symbols(name, release.version, torch) == (0, "")
 

@@ -38,6 +38,7 @@ class Hit:
 
 
 def judge(rule: Rule, facts: Facts) -> Iterator[Hit | Unknown]:
+    """Each fault that the rule finds, and each fact that it lacks. It yields nothing if all is well."""
     if not rule.is_judged:
         return
     when = evaluate(rule.when, facts)
@@ -49,24 +50,9 @@ def judge(rule: Rule, facts: Facts) -> Iterator[Hit | Unknown]:
             yield rule_facts.unknown(when.missing[0])
         return
 
-    ceilings: list[tuple[Severity, str]] = []
-    if when.holds is None:
-        ceilings.append(
-            (
-                "warning",
-                "This is not certain: it rests on a development build, or on a line that may not run.",
-            )
-        )
-    elif not rule.check and (checkout := _checkout_named(rule, facts)):
-        ceilings.append(
-            ("warning", f"{checkout} comes from a checkout, whose code may not be that release's.")
-        )
-    if uses.holds is False:
-        ceilings.append(("note", "This run does not use the feature."))
-    elif uses.holds is None:
-        ceilings.append(("warning", "The files given, if any, do not show whether your run uses this."))
-
-    for outcome in check_named(rule.check)(facts) if rule.check else (Fault(),):
+    ceilings = list(_ceilings(rule, facts, when, uses))
+    outcomes = check_named(rule.check)(facts) if rule.check else [Fault()]
+    for outcome in outcomes:
         if isinstance(outcome, Fault):
             fault = replace(
                 outcome,
@@ -79,12 +65,27 @@ def judge(rule: Rule, facts: Facts) -> Iterator[Hit | Unknown]:
             yield outcome
 
 
+def _ceilings(rule: Rule, facts: Facts, when: Verdict, uses: Verdict) -> Iterator[tuple[Severity, str]]:
+    """Each reason to report the fault as less serious, with the highest severity that it allows."""
+    if when.holds is None:
+        yield (
+            "warning",
+            "This is not certain: it rests on a development build, or on a line that may not run.",
+        )
+    elif not rule.check and (checkout := _checkout_named(rule, facts)):
+        yield "warning", f"{checkout} comes from a checkout, whose code may not be that release's."
+    if uses.holds is False:
+        yield "note", "This run does not use the feature."
+    elif uses.holds is None:
+        yield "warning", "The files given, if any, do not show whether your run uses this."
+
+
 def hits(rules: Iterable[Rule], facts: Facts) -> list[Hit]:
     return [outcome for rule in rules for outcome in judge(rule, facts) if isinstance(outcome, Hit)]
 
 
 def root_causes(found: Iterable[Hit]) -> list[Hit]:
-    """Most serious first, less those that another hit explains."""
+    """The hits that no other hit explains, most serious first."""
     ordered = sorted(found, key=lambda hit: (hit.rank, bool(hit.rule.gives_way_to)))
     kept = list(ordered)
     for hit in reversed(ordered):
@@ -96,10 +97,10 @@ def root_causes(found: Iterable[Hit]) -> list[Hit]:
 def _gives_way(hit: Hit, other: Hit) -> bool:
     if other.rule is hit.rule or other.rank > hit.rank:
         return False
-    mine, shared = hit.fault.packages, hit.fault.packages & other.fault.packages
+    shared = hit.fault.packages & other.fault.packages
     if other.rule.id in hit.rule.gives_way_to:
-        return len(shared) >= min(2, len(mine))
-    # Between two rules that both give way to any, the one that says more stays.
+        return len(shared) >= min(2, len(hit.fault.packages))
+    # If both rules give way to "*", the hit of the more serious rule stays.
     return "*" in hit.rule.gives_way_to and len(shared) >= 2 and _weight(other) >= _weight(hit)
 
 
@@ -115,7 +116,7 @@ def _location(rule: Rule, facts: Facts, when: Verdict, uses: Verdict) -> Locatio
 
 
 def _checkout_named(rule: Rule, facts: Facts) -> str | None:
-    """Forks of these keep upstream's number, and upstream's own main keeps it until the next release."""
+    """A package of the rule's, installed from a checkout, whose version may not match its code."""
     forked = {each.distribution for each in frameworks() if each.forks_keep_version}
     named = _packages_named(rule, facts) & forked
     return next((name for name in named if facts.packages[name].origin in ("editable", "vcs")), None)

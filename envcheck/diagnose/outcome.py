@@ -1,4 +1,4 @@
-"""What a check can answer. A check that yields nothing has passed."""
+"""What a check can answer. One that applies and yields nothing has passed."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -26,7 +26,7 @@ class Fault:
 
 @dataclass(frozen=True)
 class Unknown:
-    """A fact that the check lacks; `subjects.unknown` words it for the common ones."""
+    """A fact that the check lacks; `rule_facts.unknown` words it for the common ones."""
 
     needs: str
     how: str

@@ -101,7 +101,7 @@ def _read(path: Path) -> Rule:
 
 
 def problems(rule: Rule, ids: Collection[str]) -> Iterator[Problem]:
-    """What its types do not show. The tests hold the bundled rules to this too."""
+    """The mistakes in a rule whose keys and types are right. Tests run it on the bundled rules too."""
     if not re.fullmatch(r"[\w.-]+", rule.id, re.ASCII):
         yield "its name", "an id has only letters, digits, dots, dashes and underscores"
     if rule.only_in_logs and not rule.log:
@@ -143,19 +143,26 @@ def _condition(condition: Any, field: str, depth: int) -> Iterator[Problem]:
         if name == "not":
             yield from _condition(test, where, depth + 1)
         elif name == "any":
-            for branch in test if isinstance(test, list) and test else [None]:
+            if not (isinstance(test, list) and test):
+                yield (
+                    where,
+                    'a condition is a table, and `any` takes a list of them: [{ vllm = "<0.7" }]',
+                )
+                continue
+            for branch in test:
                 yield from _condition(branch, where, depth + 1)
         elif not rule_facts.exists(name):
             yield where, f"there is no such fact{_nearest(name, rule_facts.names())}"
         elif rule_facts.is_package(name) and name != canonical(name):
             yield where, f"write the package's name as {canonical(name)}"
         else:
-            for one in test if isinstance(test, list) and test else [test]:
+            alternatives = test if isinstance(test, list) and test else [test]
+            for one in alternatives:
                 yield from _test(one, name, where)
 
 
 def _depth_of_keys(table: Mapping[str, Any]) -> int:
-    """Without recursion, since a dotted key nests as deep as it is long."""
+    """How deep its tables nest. A long dotted key would overflow the stack of a recursive count."""
     depth, level = 0, [table]
     while level := [value for one in level for value in one.values() if isinstance(value, Mapping)]:
         depth += 1

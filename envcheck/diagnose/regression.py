@@ -27,7 +27,9 @@ def regression(first: Facts, second: Facts, rules: Sequence[Rule]) -> Report:
     found = hits(rules, second)
     new = [hit for hit in found if (hit.identity, hit.severity) not in known]
     faults = [hit for hit in new if hit.severity != "note"]
-    changes = [replace(one, suspect=_mends(one, first, second, faults)) for one in differences(first, second)]
+    changes = [
+        replace(one, suspect=_is_suspect(one, first, second, faults)) for one in differences(first, second)
+    ]
     changes.sort(
         key=lambda one: (not one.suspect, not _bears_on_training(one.name), one.name.startswith("nvidia-"))
     )
@@ -38,7 +40,7 @@ def regression(first: Facts, second: Facts, rules: Sequence[Rule]) -> Report:
     return Report(findings_of(new, second, rules, found), unchecked, changes=tuple(changes))
 
 
-def _mends(change: Change, first: Facts, second: Facts, faults: Sequence[Hit]) -> bool:
+def _is_suspect(change: Change, first: Facts, second: Facts, faults: Sequence[Hit]) -> bool:
     """Whether a new fault is about this package, or goes away when this one change is undone."""
     if not (faults and _bears_on_training(change.name)):
         return False
@@ -51,10 +53,10 @@ def _mends(change: Change, first: Facts, second: Facts, faults: Sequence[Hit]) -
     elif name == "python":
         undone = replace(second, python=first.python)
     elif name.isupper():
-        others = {key: value for key, value in second.variables.items() if key != name}
-        undone = replace(
-            second, variables=others | {key: first.variables[key] for key in first.variables.keys() & {name}}
-        )
+        variables = {key: value for key, value in second.variables.items() if key != name}
+        if name in first.variables:
+            variables[name] = first.variables[name]
+        undone = replace(second, variables=variables)
     else:
         return False
     left = {hit.identity for hit in hits({hit.rule.id: hit.rule for hit in faults}.values(), undone)}

@@ -103,7 +103,7 @@ def is_package(name: str) -> bool:
 
 
 def names() -> list[str]:
-    """Of the facts that are not packages, options or variables."""
+    """The names of the facts that are not packages, options or variables."""
     return [*_FIXED, *(f"run.{name}" for name in SETTINGS)]
 
 
@@ -128,7 +128,9 @@ def read(facts: Facts, name: str) -> Reading:
     given = rest in facts.run.options
     if setting := option(facts, rest):
         return replace(_of_setting(setting), present=given)
-    return Reading(True) if given else ABSENT if facts.run.options_whole else UNKNOWN
+    if given:
+        return Reading(True)
+    return ABSENT if facts.run.options_whole else UNKNOWN
 
 
 def _variable(facts: Facts, name: str) -> Reading:

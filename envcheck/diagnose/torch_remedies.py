@@ -8,11 +8,10 @@ from envcheck.catalog.builds import build_of, host_arch
 from envcheck.catalog.cuda import driver_ceiling, driver_runs, major, runs_on
 from envcheck.catalog.rules import Remedy
 from envcheck.catalog.torch_builds import cuda_builds, local_tag, pypi_build
+from envcheck.diagnose.extensions import COMPANIONS
 from envcheck.records.facts import Build, Facts
 from envcheck.versions import parse_version, within
 
-# Each is compiled for one release and one CUDA of torch, and no installer moves it along.
-_COMPANIONS = ("torchvision", "torchaudio")
 _RELEASES_OFFERED = 3
 
 
@@ -39,7 +38,11 @@ def _suits(build: Build, facts: Facts) -> bool:
 
 
 def _other_builds(facts: Facts, version: str) -> Iterator[tuple[str, Remedy]]:
-    """The newest CUDA that the driver knows in full; else the oldest, which asks least of a driver."""
+    """This release's builds that suit the machine, by CUDA version.
+
+    Those up to the driver's own CUDA come first, newest first. The rest follow oldest first, since
+    an older CUDA asks less of the driver.
+    """
     ceiling = driver_ceiling(facts.machine)
     builds = cuda_builds(version, host_arch(facts), advertised_only=True)
     cudas = [build.cuda for build in builds if build.cuda and _suits(build, facts)]
@@ -88,7 +91,8 @@ def _nearest_first(facts: Facts, name: str) -> list[index.Release]:
 
 def _install(facts: Facts, torch: str, tag: str) -> Remedy:
     specs = [f"torch=={torch}{tag}"]
-    for name in filter(facts.has, _COMPANIONS):
+    # These are compiled for one release and one CUDA of torch, and no installer moves them along with it.
+    for name in filter(facts.has, COMPANIONS):
         if version := _companion(facts, name, torch):
             specs.append(f"{name}=={version}{tag}")
     return Remedy(install=tuple(specs))

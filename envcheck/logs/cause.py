@@ -68,21 +68,15 @@ def _search(log: Log, found: Suspects, matcher: Matcher) -> tuple[list[Cause], s
         if causes := traced(failure):
             if causes[0].standing >= Standing.GENERAL and not _names_its_fault(causes[0]):
                 causes = foretold() or causes
-            return (
-                causes,
-                "An earlier error, which is not known, may be behind it." if untraced else "",
-                untraced,
-            )
-        untraced = untraced or (failure if is_uncaught(failure) else None)
-    typed = (failure for failure in found.fatal if failure.errors[0].type)
-    if origin := untraced or next(typed, None):
+            caveat = "An earlier error, which is not known, may be behind it." if untraced else ""
+            return causes, caveat, untraced
+        if untraced is None and is_uncaught(failure):
+            untraced = failure
+    exceptions = (failure for failure in found.fatal if failure.errors[0].type)
+    if origin := untraced or next(exceptions, None):
         if causes := foretold():
             return causes, "The log warned of it before it failed.", origin
-        return (
-            matcher.related(origin),
-            _RELATED,
-            origin,
-        )
+        return matcher.related(origin), _RELATED, origin
 
     outlived = [causes for failure in found.survived[:_TRIED] if (causes := traced(failure))]
     if confirmed := [causes for causes in outlived if causes[0].standing is Standing.CONFIRMED]:
@@ -97,7 +91,8 @@ def _search(log: Log, found: Suspects, matcher: Matcher) -> tuple[list[Cause], s
         if causes := [cause for cause in hinted if cause.standing is not Standing.REFUTED]:
             return causes, "The log shows the message, but no failure.", None
     left = next(iter([*found.fatal, *found.aftermath]), None)
-    return matcher.related(left) if left and is_aftermath(left) else [], _RELATED, left
+    related = matcher.related(left) if left and is_aftermath(left) else []
+    return related, _RELATED, left
 
 
 def _names_its_fault(cause: Cause) -> bool:
@@ -114,7 +109,7 @@ def _rivals(causes: Sequence[Cause]) -> list[Cause]:
 
 
 def _severity(causes: Sequence[Cause]) -> Severity:
-    """The run did fail, so what remains in doubt is only whether this is why."""
+    """The run did fail, so the severity says only how sure it is that the first cause is the reason."""
     first = causes[0]
     if first.standing is Standing.CONFIRMED:
         return "error"

@@ -38,7 +38,7 @@ def finding(cause: Cause, severity: Severity, matcher: Matcher, log: str | None,
     else:
         advice = rule.log_advice
         title, fix = rule.summary, advice.fix or _general_fix(rule, matcher)
-        detail = f"{advice.detail or _without_values(rule.detail, rule)} {_doubt(cause, facts)}"
+        detail = f"{advice.detail or _without_values(rule.detail, rule)} {_why_unconfirmed(cause, facts)}"
     return finding_of(
         rule,
         severity=severity,
@@ -52,10 +52,10 @@ def finding(cause: Cause, severity: Severity, matcher: Matcher, log: str | None,
 
 
 def _fix(hit: Hit, matcher: Matcher) -> str:
-    """With no version to start from, the nearest release is unknown, and the range is the answer."""
+    """If the installed version is unknown, so is the nearest release, and the fix names the whole range."""
     facts = matcher.facts
     first = hit.remedies[0] if hit.remedies else Remedy()
-    if hit.rule.only_in_logs and first.install and not _placed(first, facts):
+    if hit.rule.only_in_logs and first.install and not _has_known_version(first, facts):
         return command("install", first.install, facts)
     best = fixes.best_fix(hit, facts, matcher.rules, matcher.faults if _installs(hit) else ())
     if best is None and hit.rule.log_advice.fix:
@@ -67,19 +67,19 @@ def _installs(hit: Hit) -> bool:
     return any(remedy.install or remedy.uninstall for remedy in hit.remedies)
 
 
-def _placed(remedy: Remedy, facts: Facts) -> bool:
+def _has_known_version(remedy: Remedy, facts: Facts) -> bool:
     return facts.version(canonical(Requirement(remedy.install[0]).name)) is not None
 
 
 def _general_fix(rule: Rule, matcher: Matcher) -> str:
-    """The first of the rule's fixes that needs none of the fault's particulars."""
+    """The first of the rule's fixes that needs no value from its check."""
     for remedy in rule.fixes:
         text = _without_values(remedy.text, rule)
         if any("{" in spec for spec in (*remedy.install, *remedy.uninstall)):
             continue
         if remedy.install:
             plain = replace(rule, fixes=(replace(remedy, text=text.replace("{", "{{").replace("}", "}}")),))
-            if _placed(remedy, matcher.facts):
+            if _has_known_version(remedy, matcher.facts):
                 best = fixes.best_fix(
                     Hit(plain, Fault(), "error"), matcher.facts, matcher.rules, matcher.faults
                 )
@@ -94,7 +94,7 @@ def _general_fix(rule: Rule, matcher: Matcher) -> str:
 
 
 def _without_values(template: str, rule: Rule) -> str:
-    """The sentences that still read once their versions are taken out."""
+    """The template without its packages' versions, and without each sentence that has any other field."""
     packages = {*index.packages(), *filter(rule_facts.is_package, named_facts(rule.when))}
     text = re.sub(r" \{([\w-]+)\}", lambda field: "" if field[1] in packages else field[0], template)
     text = text.replace("{gpu.name}", "GPU").replace("{model.name}", "the model")
@@ -102,7 +102,7 @@ def _without_values(template: str, rule: Rule) -> str:
     return fill(" ".join(whole), {}, Facts())
 
 
-def _doubt(cause: Cause, facts: Facts) -> str:
+def _why_unconfirmed(cause: Cause, facts: Facts) -> str:
     named = [
         *filter(rule_facts.is_package, named_facts(cause.rule.when)),
         *packages_in(cause.error.frames)[:2],

@@ -73,8 +73,9 @@ def summary(report: Report, style: TextStyle) -> str:
     if report.changes is not None:
         changed = _counted(len(report.changes), "change") if report.changes else "No change"
         line = f"{changed}. Only the second has {found}." if found else f"{changed}, and no new finding."
-        unknown = f" {_counted(len(report.unchecked), 'package')} could not be compared."
-        return line + unknown * bool(report.unchecked)
+        if report.unchecked:
+            line += f" {_counted(len(report.unchecked), 'package')} could not be compared."
+        return line
     line = (found or "Nothing found") + (f" on {_counted(report.nodes, 'node')}." if report.nodes else ".")
     if report.passed:
         line += f" {_counted(report.passed, 'check')} passed."
@@ -88,9 +89,8 @@ def _stages_summary(stages: Sequence[Stage]) -> str:
     by_status = defaultdict(list)
     for stage in stages:
         by_status[stage.status].append(stage.name)
-    words = {"failed": "Failed", "passed": "Passed", "skipped": "Skipped"}
-    outcome = " ".join(f"{words[key]}: {', '.join(by_status[key])}." for key in by_status)
-    # A stage that passed on the CPU says what only a GPU would have shown, as a skipped one does.
+    outcome = " ".join(f"{status.capitalize()}: {', '.join(names)}." for status, names in by_status.items())
+    # A stage that was skipped, or ran on the CPU, ends its detail with what only a GPU would have shown.
     gaps = dict.fromkeys(gap for one in stages for gap in re.findall(r"Not proven: (.+?)\.$", one.detail))
     return f"{outcome}\nNot proven: {printable('; '.join(gaps))}." if gaps else outcome
 
