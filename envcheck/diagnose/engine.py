@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from envcheck.catalog.rules import Rule, bundled_rules
-from envcheck.diagnose import fixes
 from envcheck.diagnose.applicability import applies
 from envcheck.diagnose.findings import finding_of
 from envcheck.diagnose.judge import Hit, judge, root_causes
@@ -42,6 +41,10 @@ def findings_of(
 
     `all_hits` is all that `rules` find in `facts`. A fix is not blamed for a fault that is among them.
     """
+    if not to_report:
+        return ()
+    from envcheck.diagnose import fixes  # imported late, since a healthy stack needs none of it
+
     if facts.prediction:
         from envcheck.diagnose.planned import as_planned
 

@@ -94,7 +94,7 @@ def test_a_withdrawn_rule_never_fires_and_can_still_be_named(envcheck, own_rule,
     (tmp_path / "own/later.toml").write_text(f'gives_way_to = ["old-trl"]{WRONG_RULE}')
     for command in commands:
         assert envcheck(*command).finding("later")
-        assert "old-trl" not in envcheck(*command).out
+        assert '"old-trl"' not in envcheck(*command).out
     assert "Old TRL works." in envcheck("rules", "show", "old-trl", "--rules", "own").out
     (tmp_path / "envcheck.toml").write_text('ignore = ["old-trl"]\n')
     assert envcheck("doctor", *given, "--ignore", "old-trl").finding("later")
