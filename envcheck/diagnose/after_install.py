@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from urllib.parse import unquote
 
 from packaging.requirements import Requirement
 
 from envcheck.catalog import index
 from envcheck.catalog.declared import declared
 from envcheck.records.facts import Facts, Package
+from envcheck.urls import file_name
 from envcheck.versions import canonical, parse_version, within
 
 
@@ -25,7 +25,7 @@ def nearest_versions(requirement: Requirement, facts: Facts) -> list[str | None]
     name = canonical(requirement.name)
     releases = index.releases(name)
     if requirement.url:
-        return [_file_name(requirement.url).split("-")[1]]
+        return [file_name(requirement.url).split("-")[1]]
     if (pin := _pin(requirement)) is not None:
         return [pin]
     if not releases:
@@ -57,7 +57,7 @@ def install(facts: Facts, wanted: Iterable[tuple[Requirement, str | None]]) -> I
         name = canonical(requirement.name)
         packages[name] = Package(name, version)
         if requirement.url:
-            packages[name] = Package(name, version, origin="file", source=_file_name(requirement.url))
+            packages[name] = Package(name, version, origin="file", source=file_name(requirement.url))
             specs[name] = requirement.url
             continue
         if in_command:
@@ -93,10 +93,6 @@ def uninstall(facts: Facts, names: Iterable[str]) -> Facts:
     gone = frozenset(map(canonical, names))
     packages = {name: package for name, package in facts.packages.items() if name not in gone}
     return replace(facts, packages=packages, absent=facts.absent | gone)
-
-
-def _file_name(url: str) -> str:
-    return unquote(url.rpartition("/")[2])
 
 
 def _pin(requirement: Requirement) -> str | None:

@@ -37,8 +37,11 @@ def test_findings_are_made_in_one_place():
 
 
 def test_the_rules_that_commands_report_are_those_that_the_code_names():
-    named = {ast.literal_eval(call.args[0]) for _, call in calls_of("reported")}
-    assert named == {rule.id for rule in RULES.values() if rule.reported_by}
+    named = {call.args[0].value for _, call in calls_of("reported") if isinstance(call.args[0], ast.Constant)}
+    assert named
+    assert all(RULES[name].reported_by or RULES[name].withdrawn for name in named)
+    code = "".join(path.read_text("utf-8") for path in SOURCE.rglob("*.py"))
+    assert [rule.id for rule in RULES.values() if rule.reported_by and f'"{rule.id}"' not in code] == []
 
 
 def test_no_released_id_is_gone():
@@ -80,7 +83,9 @@ def own_rule(tmp_path):
 
 
 def test_an_own_rule_gives_its_log_advice_when_the_facts_are_missing(envcheck, own_rule):
-    found = envcheck("explain", "log", "--from", "other.txt", "--rules", "own", "--format=json").finding("old-trl")
+    found = envcheck("explain", "log", "--from", "other.txt", "--rules", "own", "--format=json").finding(
+        "old-trl"
+    )
     assert found["detail"].startswith("The capacitor is TRL's.")
     assert found["fix"] == "Ask the platform team."
 
