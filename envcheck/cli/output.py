@@ -29,7 +29,7 @@ def show(text: str) -> None:
 
 
 def progress(line: str) -> None:
-    print(printable(redact(line)), file=sys.stderr, flush=True)
+    print(printable(line), file=sys.stderr, flush=True)
 
 
 def show_error(error: Exception) -> None:

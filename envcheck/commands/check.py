@@ -16,7 +16,7 @@ from envcheck.records.facts import Facts, Machine
 from envcheck.records.findings import Report, Unchecked, combined
 from envcheck.records.installs import InstallPlan, InstallStep, RequirementLine
 from envcheck.records.run import Location
-from envcheck.versions import within
+from envcheck.versions import admits_python
 
 
 def check(
@@ -116,12 +116,16 @@ def _install_machine(plan: InstallPlan, here: Facts, stated: StatedTarget) -> Fa
         nvcc = image.cuda if image.nvcc else None
         machine = replace(machine, system="Linux", glibc=image.glibc, nvcc=nvcc, cuda_home=None, shm_mib=None)
         python = None
-    elif plan.requires_python and re.fullmatch(r"([<>=!~]=? *[\d.*]+,? *)+", plan.requires_python):
-        try:
-            python = python if within(python, plan.requires_python) else None
-        except ValueError:
-            python = None
+    elif python and plan.requires_python and not _suits(python, plan.requires_python):
+        python = None
     return Facts(python=plan.python or python, machine=machine)
+
+
+def _suits(python: str, requires_python: str) -> bool:
+    try:
+        return admits_python(requires_python, python)
+    except ValueError:  # a range in another notation, such as Poetry's ^3.10, rules nothing out
+        return True
 
 
 def _before_install(item: Unchecked) -> Unchecked:

@@ -14,6 +14,7 @@ from envcheck.commands.target import StatedTarget, with_target
 from envcheck.errors import InputError
 from envcheck.records.facts import Facts
 from envcheck.records.findings import Report
+from envcheck.records.redaction import redacting
 
 if TYPE_CHECKING:
     from envcheck.locking.options import LockOptions
@@ -67,6 +68,7 @@ def lock(
     from envcheck.locking.request import Request, read_request
     from envcheck.locking.target import python_for, target_of
 
+    progress = redacting(progress)
     extras = listed(extras)
     resolver_flags = {
         "--torch-backend": torch_backend,

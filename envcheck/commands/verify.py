@@ -9,6 +9,7 @@ from envcheck.commands.facts import collect
 from envcheck.commands.rulebook import chosen_rules
 from envcheck.errors import InputError
 from envcheck.records.findings import Report
+from envcheck.records.redaction import redacting
 
 
 def verify(
@@ -44,6 +45,7 @@ def verify(
     from envcheck.stages.causes import report_of
     from envcheck.stages.runner import checked_selection, run_stages
 
+    progress = redacting(progress)
     selection = checked_selection(stages, timeout, require_gpu, None if model is None else os.fspath(model))
     if image and (folder is None or python is not None):
         raise InputError("--image builds a lock folder's Dockerfile, so it takes the folder and no --python")
