@@ -6,7 +6,6 @@ change the lock, or write their index into it.
 
 import configparser
 import os
-import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -108,7 +107,7 @@ def _pip_settings() -> dict[str, str]:
             raise InputError(f"{file} is not a pip configuration that can be read") from error
     pairs = [pair for name in ("global", "install") if name in parser for pair in parser.items(name)]
     pairs += [(name[4:], value) for name, value in os.environ.items() if name.startswith("PIP_") and value]
-    return {re.sub("_", "-", key.lower()): value for key, value in pairs}
+    return {key.lower().replace("_", "-"): value for key, value in pairs}
 
 
 def _pip_places(pip: Mapping[str, str]) -> dict[str, Any]:

@@ -69,11 +69,9 @@ def _differ(first: Package, second: Package) -> bool:
     one, other = parse_version(first.version), parse_version(second.version)
     if one is None or other is None:
         return False
-    return (
-        one != other
-        if one.local and other.local
-        else parse_version(one.public) != parse_version(other.public)
-    )
+    if one.local and other.local:
+        return one != other
+    return parse_version(one.public) != parse_version(other.public)
 
 
 def _machine(first: Machine, second: Machine) -> Machine:

@@ -16,6 +16,7 @@ _VERL_SECTION = re.compile(r"-{5,}(\w+)(?: Info)?-{5,}")
 _ABSENT = re.compile(r"(not installed|not found|module not found)\b", re.IGNORECASE)
 _ARCHES = {"x86_64": "x86_64", "amd64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}
 _CUDA_WORKS = {"true": True, "gpu": True, "cuda": True, "false": False, "cpu": False, "not available": False}
+_MIB_PER_UNIT = {"M": 1, "G": 2**10, "T": 2**20}
 
 Pairs = Sequence[tuple[str, str]]
 
@@ -103,7 +104,8 @@ def _platform(value: str) -> Facts:
 
 def _os(value: str) -> Facts:
     """collect_env's "Ubuntu 22.04.5 LTS (x86_64)"."""
-    system = "Darwin" if "macOS" in value else "Windows" if "Windows" in value else None
+    systems = {"macOS": "Darwin", "Windows": "Windows"}
+    system = next((system for word, system in systems.items() if word in value), None)
     return Facts(machine=Machine(system, _arch(value)))
 
 
@@ -150,7 +152,9 @@ def _minor(value: str) -> str | None:
 
 def _mib(value: str) -> int | None:
     found = re.match(r"(\d{1,7}(?:\.\d+)?) ?([MGT])i?B", value)
-    return round(float(found[1]) * 1024 ** "MGT".index(found[2])) or None if found else None
+    if found is None:
+        return None
+    return round(float(found[1]) * _MIB_PER_UNIT[found[2]]) or None
 
 
 _BY_KEY: dict[str, Callable[[str], Facts]] = {

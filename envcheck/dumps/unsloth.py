@@ -17,8 +17,9 @@ def read(lines: Sequence[str]) -> Facts:
     start = next(((at, found) for at, line in enumerate(lines) if (found := _START.search(line))), None)
     if start is None:
         return Facts()
-    banner = "\n".join(lines[start[0] : start[0] + 5])
-    versions = [("unsloth", start[1][1] or ""), *_VERSIONS.findall(banner)]
+    at, heading = start
+    banner = "\n".join(lines[at : at + 5])
+    versions = [("unsloth", heading[1] or ""), *_VERSIONS.findall(banner)]
     packages = {
         package_name(name): Package(package_name(name), leading_version(version))
         for name, version in versions

@@ -34,10 +34,10 @@ _FATAL = re.compile(
     r"|^A worker died or was killed|Failed to register worker|^ERROR: |[a-z]Error: |NCCL WARN "
     r"|^\*\*\* SIGTERM"
 )
-# Each of those has one of these, which are quicker to look for.
+# A line that _EXCEPTION, _DEATH or _FATAL matches holds one of these words, which are quicker to look for.
 _WORDS = re.compile(
-    "rror|RROR|xception|Interrupt|[Kk]ill|fault|exit|SIG|signal|DUE TO|Assert|what|fatal|not "
-    "found|interpreter"
+    "rror|RROR|xception|Interrupt|[Kk]ill|fault|exit|SIG|signal|DUE TO|Assert|what|fatal"
+    "|not found|interpreter"
     "|Could not|Watchdog|core dumped|died|Failed to|Illegal|NCCL WARN|CompilerFailed|Triton"
 )
 _STEP = re.compile(
@@ -155,7 +155,9 @@ def read_log(lines: Iterable[Line]) -> Log:
         speaker = speakers.get(line.speaker) or speakers.setdefault(line.speaker, _Speaker())
         if _STEP.match(line.text):
             step = line.text.partition(" [")[0]  # a bar is redrawn, and drawn by every rank
-            log.steps, last_step = log.steps + (step != last_step), step
+            if step != last_step:
+                log.steps += 1
+            last_step = step
             if speaker.error and speaker.error.message:
                 speaker.error = None
         elif _take(line, speaker, log) and speaker.failure:
@@ -205,7 +207,8 @@ def _take(line: Line, speaker: _Speaker, log: Log) -> bool:
             error.type, error.message, error.number = raised["type"], [text], line.number
             return True
         # Ray drops lines that several workers repeat, so a traceback may never end.
-        speaker.strays += text[0] not in " │-"
+        if text[0] not in " │-":
+            speaker.strays += 1
         if not (telling and _DEATH.search(text)) and speaker.strays < 8 and len(error.trace) < _ERROR_LINES:
             _trace(error, text)
             return True
@@ -234,7 +237,8 @@ def _trace(error: Error, text: str, frame: Frame | None = None) -> None:
     if frame and len(error.trace) >= _ERROR_LINES - 20:  # the innermost frames say the most
         del error.trace[2:102], error.frames[1:34]
     error.trace.append(text)
-    error.frames += [frame] if frame else []
+    if frame:
+        error.frames.append(frame)
 
 
 def _begin(line: Line, speaker: _Speaker, log: Log, *, chained: bool) -> Error:

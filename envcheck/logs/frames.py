@@ -28,11 +28,13 @@ def package_named(module: str) -> str:
 @lru_cache(maxsize=4096)
 def package_at(path: str) -> str | None:
     path = path.replace("\\", "/")
+    if "unsloth_compiled_cache/" in path:
+        return "unsloth"
     found = _INSTALLED.match(path) or _CHECKOUT.match(path)
-    return "unsloth" if "unsloth_compiled_cache/" in path else package_named(found[1]) if found else None
+    return package_named(found[1]) if found else None
 
 
 def packages_in(frames: Iterable[Frame]) -> list[str]:
-    """Those that the index knows, innermost first."""
+    """The indexed packages that the frames are in, innermost first."""
     found = dict.fromkeys(package_at(frame.path) for frame in reversed(list(frames)))
     return [name for name in found if name and name in index.packages()]

@@ -14,7 +14,7 @@ from envcheck.diagnose.outcome import Fault, Unknown
 from envcheck.diagnose.wording import fill
 from envcheck.logs.failures import Error, Failure
 from envcheck.logs.frames import package_at, packages_in
-from envcheck.logs.kinds import READERS
+from envcheck.logs.kinds.readers import READERS
 from envcheck.logs.origin import is_wrapper, ranked_errors
 from envcheck.records.facts import Facts
 from envcheck.secrets import redact_output
@@ -175,7 +175,7 @@ class Matcher:
 
 
 def _displaced(cause: Cause, other: Cause, facts: Facts) -> bool:
-    """A check's signature can fit any error of a kind. It counts only if the check is about this one."""
+    """Whether `cause` only shares the error's form, and is not about the name that `other` read from it."""
     word = other.hit.fault.key if other.hit and other.rule.id in READERS else ""
     if not word or cause.rule.check is None:
         return False
@@ -186,7 +186,7 @@ def _displaced(cause: Cause, other: Cause, facts: Facts) -> bool:
 
 
 def _doubt_shared(causes: Sequence[Cause]) -> list[Cause]:
-    """Words that a whole kind of error prints point to one breakage only if the facts confirm it."""
+    """Doubt an unconfirmed cause that matched only the words that a general rule matches too."""
     common = {cause.matched for cause in causes if cause.standing is Standing.GENERAL}
     return [
         replace(cause, standing=Standing.DOUBTED)
@@ -202,7 +202,7 @@ def _vagueness(cause: Cause) -> tuple[bool, bool, int, int]:
 
 
 def _roots(causes: Sequence[Cause]) -> list[Cause]:
-    """One for each rule, less those that give way to another that stands as well."""
+    """The best cause of each rule, unless the rule gives way to one whose standing is as good."""
     best: dict[str, Cause] = {}
     for cause in causes:
         best.setdefault(cause.rule.id, cause)

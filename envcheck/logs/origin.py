@@ -95,7 +95,7 @@ def ranked_errors(failure: Failure) -> list[Error]:
 
 
 def _distinct(failures: Iterable[Failure]) -> list[Failure]:
-    """Every rank tells the same failure. The telling with the most frames stands for them."""
+    """Every rank prints the same failure. The first copy that has frames stands for them all."""
     best: dict[str, Failure] = {}
     for failure in failures:
         key = re.sub(r"\d+", "", ranked_errors(failure)[0].headline[:200])

@@ -24,7 +24,8 @@ _PASSAGES = 24  # kept from each end of the middle
 _WORDINGS = 4  # kept of each type of error
 _LOOKS = 40  # per mark and chunk, which bounds the time that a log full of errors takes
 
-# Each is a pass over the whole log. Other deaths leave one of these too, or are at the log's end.
+# Signs of an error. Each costs a pass over the whole log, so there are few: any other fatal message comes
+# with one of these, or is at the log's end.
 _MARKS = (b"Traceback (most recent call last)", b"Error: ", b"(core dumped)")
 # Where those are too many to look at, these pick out the errors that were not caught.
 _FATAL_MARKS = (
@@ -101,7 +102,7 @@ def _new_errors(chunk: bytes, following: bytes, seen: dict[bytes, set[bytes]]) -
 
 
 def _marks(chunk: bytes, following: bytes) -> Iterator[tuple[int, bytes]]:
-    """Those that start in this chunk."""
+    """The position of each sign of an error that starts in this chunk, with the sign."""
     marks = list(_MARKS)
     for mark in marks:
         edge = max(len(chunk) - len(mark) + 1, 0)

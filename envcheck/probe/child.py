@@ -4,8 +4,9 @@ import contextlib
 import subprocess
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import IO
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,13 @@ class Answer:
 
 
 def run(command: Sequence[str], timeout: float) -> Answer:
+    with start(command, timeout) as answer:
+        return answer()
+
+
+@contextlib.contextmanager
+def start(command: Sequence[str], timeout: float) -> Iterator[Callable[[], Answer]]:
+    """Yields a function that waits for the answer. The program is ended when the block is left."""
     # A file, not a pipe: a process stuck in the driver cannot be killed and would hold a pipe open.
     with tempfile.TemporaryFile() as output:
         try:
@@ -23,18 +31,25 @@ def run(command: Sequence[str], timeout: float) -> Answer:
                 command, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.DEVNULL
             )
         except OSError as error:
-            return Answer(failure=f"cannot be started ({error.strerror})")
-        deadline = time.monotonic() + timeout
+            refusal = Answer(failure=f"cannot be started ({error.strerror})")
+            yield lambda: refusal
+            return
         try:
-            # Popen.wait doubles its sleep, and so can wait twice as long as a quick child runs.
-            while (code := process.poll()) is None and time.monotonic() < deadline:
-                time.sleep(0.001)
+            yield lambda: _wait(process, output, timeout)
         finally:
             process.kill()
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(1)
-        output.seek(0)
-        stdout = output.read(2**20).decode(errors="replace")
+
+
+def _wait(process: "subprocess.Popen[bytes]", output: IO[bytes], timeout: float) -> Answer:
+    deadline = time.monotonic() + timeout
+    # Popen.wait doubles its sleep, and so can wait twice as long as a quick child runs.
+    while (code := process.poll()) is None and time.monotonic() < deadline:
+        time.sleep(0.001)
+    process.kill()
+    output.seek(0)
+    stdout = output.read(2**20).decode(errors="replace")
     if code is None:
         return Answer(stdout, f"did not answer in {timeout:g} s", timed_out=True)
     if code < 0:

@@ -7,6 +7,7 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,6 +17,8 @@ from envcheck.versions import canonical
 
 # pip renames a folder to "~..." while it uninstalls, and leaves it if it is interrupted.
 _METADATA = re.compile(r"([A-Za-z0-9][\w.]*?(?:-[A-Za-z][\w.]*)*)(?:-(\d[^-]*))?(?:-py.*)?\.(dist|egg)-info")
+_BLANK_LINE = re.compile(rb"\n\r?\n")
+_HEADER = re.compile(r"\n((?i:name|version|requires-dist|requires-python)):(.*)")
 
 
 @dataclass(frozen=True)
@@ -88,17 +91,15 @@ def _read(path: Path, named: re.Match[str]) -> Distribution:
 
 
 def _headers(path: Path) -> dict[str, list[str]]:
+    """The few fields that we use. The README below them, often far longer, is not read."""
+    data = b""
+    with suppress(OSError), path.open("rb") as file:
+        while not (end := _BLANK_LINE.search(data)) and (more := file.read(max(len(data), 8192))):
+            data += more
+        data = data[: end.start()] if end else data
     headers: dict[str, list[str]] = {}
-    try:
-        with path.open(encoding="utf-8-sig", errors="replace") as file:
-            for line in file:
-                if line == "\n":
-                    break
-                if line[0] in "NVRnvr":
-                    key, _, value = line.partition(":")
-                    headers.setdefault(key.lower(), []).append(value.strip())
-    except OSError:
-        pass
+    for key, value in _HEADER.findall("\n" + data.decode("utf-8-sig", errors="replace")):
+        headers.setdefault(key.lower(), []).append(value.strip())
     return headers
 
 

@@ -5,7 +5,8 @@ import os
 import platform
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -22,7 +23,19 @@ TIMEOUT = 20.0
 
 
 def read_gpus(machine: Machine, root: Path = Path("/"), timeout: float = TIMEOUT) -> Machine:
-    said = _ask_nvml(timeout)
+    with start_nvml(timeout) as answer:
+        return with_nvml_answer(machine, answer(), root)
+
+
+def start_nvml(timeout: float = TIMEOUT) -> AbstractContextManager[Callable[[], child.Answer]]:
+    spec = find_spec("pynvml")
+    folder = Path(spec.origin).parent if spec and spec.origin else ""
+    script = Path(__file__).with_name("nvml_child.py")
+    return child.start([sys.executable, "-I", "-S", str(script), str(folder)], timeout)
+
+
+def with_nvml_answer(machine: Machine, answer: child.Answer, root: Path = Path("/")) -> Machine:
+    said = _parsed(answer)
     if said["state"] == "missing":
         vendor = _vendor_without_nvml(root)
         if vendor == "none":
@@ -47,11 +60,7 @@ def read_gpus(machine: Machine, root: Path = Path("/"), timeout: float = TIMEOUT
     return replace(machine, gpus=gpus, hidden_gpus=max(0, len(said["devices"]) - len(gpus)))
 
 
-def _ask_nvml(timeout: float) -> dict[str, Any]:
-    spec = find_spec("pynvml")
-    folder = Path(spec.origin).parent if spec and spec.origin else ""
-    script = Path(__file__).with_name("nvml_child.py")
-    answer = child.run([sys.executable, "-I", "-S", str(script), str(folder)], timeout)
+def _parsed(answer: child.Answer) -> dict[str, Any]:
     said: dict[str, Any] = {"state": "hung" if answer.timed_out else "error"}
     for line in re.findall(r'^\{".*\}$', answer.stdout, re.MULTILINE):
         said |= json.loads(line)
@@ -112,8 +121,7 @@ def _vendor_without_nvml(root: Path) -> Vendor:
 
 def _is_nvidia_gpu(device: Path) -> bool:
     try:
-        return (device / "vendor").read_text().strip() == "0x10de" and (device / "class").read_text()[
-            :4
-        ] == "0x03"
+        vendor, device_class = (device / "vendor").read_text(), (device / "class").read_text()
     except OSError:
         return False
+    return vendor.strip() == "0x10de" and device_class.startswith("0x03")  # NVIDIA, and a display controller

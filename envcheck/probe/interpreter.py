@@ -47,8 +47,8 @@ def is_active(python: Path) -> bool:
 
 
 def _active_python() -> Path | None:
-    # `uv run` and `uvx` put envcheck's own environment in front of the user's; it is never the patient
-    # unless it holds a training stack too.
+    # `uv run` and `uvx` put envcheck's own environment in front of the user's; it is inspected
+    # only if it holds a training stack too.
     folders = [os.environ.get("VIRTUAL_ENV"), os.environ.get("CONDA_PREFIX")]
     found = [_python_in(Path(folder)) for folder in folders if folder]
     for entry in os.get_exec_path():

@@ -45,7 +45,7 @@ class _Watched(Folder):
 
 
 class InstalledSource:
-    """Answers come from the cache, else from the index if the files are the release's own, else from them."""
+    """Answers come from the cache, from the index if the release is unmodified, or by parsing its files."""
 
     def __init__(self, root: Path, package: str, version: str | None) -> None:
         self._files, self._package, self._version = _Watched(root), package, version
@@ -161,4 +161,6 @@ def _listed(folder: str) -> list[str]:
 @memoised
 def _reader_identity() -> str:
     """Answers given by another envcheck are not reused."""
-    return " ".join(map(cache.identity, sorted(Path(python.__file__).parent.glob("*.py"))))
+    reader = sorted(Path(python.__file__).parent.glob("*.py"))
+    parser = Path(cache.__file__).with_name("python_syntax.py")
+    return " ".join(map(cache.identity, [*reader, parser]))

@@ -54,20 +54,22 @@ def build_image(engine: str, folder: Path, tag: str, progress: Progress) -> Resu
     return Result("passed", f"{engine} built {tag}, which `{engine} rmi` removes.")
 
 
-def run_in_image(engine: str, tag: str, plan: Selection, gpus: bool, progress: Progress) -> dict[str, Result]:
+def run_in_image(
+    engine: str, tag: str, selection: Selection, gpus: bool, progress: Progress
+) -> dict[str, Result]:
     """By the image's own verify.py, which is what its users will run."""
     container = f"envcheck-verify-{uuid.uuid4().hex[:12]}"
     flags = ["--rm", f"--name={container}", "--ipc=host", *(_GPU_FLAGS[engine] if gpus else ())]
-    options = ["--json", f"--timeout={plan.timeout}", *(f"--stage={name}" for name in plan.names)]
+    options = ["--json", f"--timeout={selection.timeout}", *(f"--stage={name}" for name in selection.names)]
     inherited = ["CUDA_VISIBLE_DEVICES"]
-    if plan.require_gpu:
+    if selection.require_gpu:
         options.append("--require-gpu")
-    if plan.model and Path(plan.model).is_absolute():
-        flags.append(f"--volume={plan.model}:/model:ro")
+    if selection.model and Path(selection.model).is_absolute():
+        flags.append(f"--volume={selection.model}:/model:ro")
         options.append("--model=/model")
-    elif plan.model:
+    elif selection.model:
         inherited += ["HF_TOKEN", "HF_ENDPOINT"]
-        options.append(f"--model={plan.model}")
+        options.append(f"--model={selection.model}")
     flags += [f"--env={name}" for name in inherited if name in os.environ]  # by name, so `ps` shows no token
 
     command = [engine, "run", *flags, tag, "python", "/opt/envcheck/verify.py", *options]

@@ -8,7 +8,7 @@ from envcheck.errors import InputError
 from envcheck.stages.assembly import standalone_script
 from envcheck.stages.script.outcome import Result
 from envcheck.stages.script.policy import model_argument
-from envcheck.stages.script.sequence import DEFAULT_TIMEOUT, STAGES, Selection, run_plan
+from envcheck.stages.script.sequence import DEFAULT_TIMEOUT, STAGES, Selection, run_selection
 
 __all__ = ["Selection", "checked_selection", "run_stages"]
 
@@ -35,9 +35,9 @@ def checked_selection(
     return Selection(names, timeout or DEFAULT_TIMEOUT, require_gpu, model)
 
 
-def run_stages(python: Path, plan: Selection, progress: Callable[[str], None]) -> dict[str, Result]:
+def run_stages(python: Path, selection: Selection, progress: Callable[[str], None]) -> dict[str, Result]:
     try:
         # Not resolve(): a venv's interpreter is a link, and its target knows nothing of the venv.
-        return dict(run_plan(plan, str(python.absolute()), standalone_script(), progress))
+        return dict(run_selection(selection, str(python.absolute()), standalone_script(), progress))
     except OSError as error:
         raise InputError(f"cannot run the stages with {python}: {error.strerror}") from error

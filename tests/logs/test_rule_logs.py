@@ -6,7 +6,7 @@ import pytest
 
 from envcheck.catalog.rules import bundled_rules
 from envcheck.logs.cause import explain_text
-from envcheck.logs.kinds import READERS
+from envcheck.logs.kinds.readers import READERS
 from tests.diagnose.test_rule_examples import facts_of
 
 RULES = bundled_rules()

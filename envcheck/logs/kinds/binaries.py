@@ -14,14 +14,14 @@ from envcheck.records.facts import Facts
 _OF_TORCH = re.compile(r"_Z\w{0,4}?(?:3c10|4c10d|2at|5torch|6caffe2)|aoti_torch|torch_")
 
 
-def missing_symbol(said: Mapping[str, str], error: Error, facts: Facts) -> Fault | None:
-    path, symbol = said["file"], said["symbol"]
+def missing_symbol(groups: Mapping[str, str], error: Error, facts: Facts) -> Fault | None:
+    path, symbol = groups["file"], groups["symbol"]
     file = path.rpartition("/")[2]
     owner = package_at(path) or next(iter(packages_in(error.frames)), None) or package_named(file)
     if owner == "nvidia" or file.startswith(("libtorch_", "libc10")):
         owner = "torch"
     if owner == "torch" or not _OF_TORCH.match(symbol):
-        library = said.get("library") or ("NCCL" if symbol.startswith("nccl") else "a library")
+        library = groups.get("library") or ("NCCL" if symbol.startswith("nccl") else "a library")
         why = (
             f"The copy of {library} that was loaded is older than {file} needs: one on LD_LIBRARY_PATH hides "
             "the environment's own, or a package for another CUDA overwrote it."
@@ -30,7 +30,9 @@ def missing_symbol(said: Mapping[str, str], error: Error, facts: Facts) -> Fault
             f"unset LD_LIBRARY_PATH; if it still fails, reinstall {owner} with --force-reinstall."
         )
         return Fault(
-            {"owner": party(owner, facts), "against": library, "why": why}, key=owner, remedies=(remedy,)
+            {"owner": party(owner, facts), "against": library, "why": why},
+            key=owner,
+            remedies=(remedy,),
         )
     why = (
         f"{file} wants an undefined symbol of torch's: it was compiled for another release, or for "

@@ -48,7 +48,8 @@ def gpu_overflow(_: Mapping[str, str], error: Error, facts: Facts) -> Fault:
 
 def phase_of(error: Error) -> str | None:
     places = [f"{frame.path}:{frame.function}" for frame in error.frames]
-    places += ["cumem"] * ("cumem_allocator" in error.headline and not places)
+    if not places and "cumem_allocator" in error.headline:
+        places = ["cumem"]
     found = [phase for phase, pattern in _PHASES.items() if any(re.search(pattern, each) for each in places)]
     # vLLM allocates through cumem as it loads, too.
     if found[:2] == ["weight-sync", "load"] and not any(each.endswith(":wake_up") for each in places):

@@ -10,7 +10,7 @@ from envcheck.diagnose.outcome import Fault
 from envcheck.interfaces.python.record import Definition, Signature
 from envcheck.logs.failures import Error
 from envcheck.logs.frames import package_at, package_named, packages_in
-from envcheck.logs.kinds.releases import Account, builds_on, by_date, history, pairs, party
+from envcheck.logs.kinds.releases import Advice, builds_on, by_date, history, pairs, party
 from envcheck.records.facts import Facts
 
 # The index leaves out the classes that transformers has for each model.
@@ -20,8 +20,8 @@ _OF_A_MODEL = re.compile(
 _FORWARDS = ("__getattr__", "_get_module", "import_module", "_gcd_import", "_find_and_load")
 
 
-def missing_package(said: Mapping[str, str], error: Error, facts: Facts) -> Fault | None:
-    module = said["module"]
+def missing_package(groups: Mapping[str, str], error: Error, facts: Facts) -> Fault | None:
+    module = groups["module"]
     name, taker = package_named(module), _caller(error)
     values = {"module": module, "taker": party(taker, facts) if taker else "The run", "story": ""}
     remedy = Remedy(
@@ -49,28 +49,28 @@ def missing_package(said: Mapping[str, str], error: Error, facts: Facts) -> Faul
     return Fault(values, frozenset({name}), module, (remedy,))
 
 
-def missing_name(said: Mapping[str, str], error: Error, facts: Facts) -> Fault | None:
-    module, name, owner = said.get("module", ""), said.get("name", ""), said.get("owner")
+def missing_name(groups: Mapping[str, str], error: Error, facts: Facts) -> Fault | None:
+    module, name, owner = groups.get("module", ""), groups.get("name", ""), groups.get("owner")
     taker = _caller(error)
     if owner:
         member = f"{owner}.{name}"
         place = next(_defined(member), None)
         giver = place[0] if place else _owner(owner)
-        account = _history(giver, place[1], member, facts, _exists) if place else Account()
+        advice = _history(giver, place[1], member, facts, _exists) if place else Advice()
     else:
         giver = package_named(module)
-        account = _history(giver, module, name, facts, _exists)
+        advice = _history(giver, module, name, facts, _exists)
     if not giver or not (giver in index.packages() or giver in facts.packages or taker):
         return None
     shown = name or module
     if not error.frames and not owner:
         taker = _user_of(f"{module}:{name}" if name else module, giver, facts)
-    account = _or_by_date(account, taker, giver, error, facts)
-    if owner and not account.remedies:
+    advice = _or_by_date(advice, taker, giver, error, facts)
+    if owner and not advice.remedies:
         return None  # as likely a mistake in the caller as a matter of versions
     last = Remedy(
         f"Reinstall {giver}, and check that no file or folder of yours is named {module.partition('.')[0]}."
-        if taker == giver or "._" in module or (account.story and not account.remedies)
+        if taker == giver or "._" in module or (advice.story and not advice.remedies)
         else f"Install the release of {giver} that {taker or 'your script'} was written for."
     )
     values = {
@@ -78,13 +78,13 @@ def missing_name(said: Mapping[str, str], error: Error, facts: Facts) -> Fault |
         "taker": party(taker, facts) if taker else "The run",
         "name": shown,
         "target": ".".join(filter(None, (owner or module, name))),
-        "story": account.story,
+        "story": advice.story,
     }
-    return Fault(values, frozenset(filter(None, (giver, taker))), shown, (*account.remedies, last))
+    return Fault(values, frozenset(filter(None, (giver, taker))), shown, (*advice.remedies, last))
 
 
-def refused_call(said: Mapping[str, str], error: Error, facts: Facts) -> Fault | None:
-    callee, keyword = said["callee"], said.get("keyword")
+def refused_call(groups: Mapping[str, str], error: Error, facts: Facts) -> Fault | None:
+    callee, keyword = groups["callee"], groups.get("keyword")
     places = list(_defined(callee))
     giver = places[0][0] if places else _owner(callee.partition(".")[0])
     taker = _caller(error, past=giver if keyword else None)  # a package passes keywords on
@@ -97,16 +97,16 @@ def refused_call(said: Mapping[str, str], error: Error, facts: Facts) -> Fault |
         signature = Signature(*definition.signature)
         return signature.more_keywords or keyword in (*signature.positional, *signature.keyword_only)
 
-    account = _history(giver, places[0][1], callee, facts, takes) if places and keyword else Account()
-    account = _or_by_date(account if account.remedies else Account(), taker, giver, error, facts)
-    if not (account.remedies or (giver and giver != taker) or (taker and "." in callee)):
+    advice = _history(giver, places[0][1], callee, facts, takes) if places and keyword else Advice()
+    advice = _or_by_date(advice if advice.remedies else Advice(), taker, giver, error, facts)
+    if not (advice.remedies or (giver and giver != taker) or (taker and "." in callee)):
         return None
     values = {
         "callee": callee,
         "owner": f" of {party(giver, facts)}" if giver else "",
         "taker": party(taker, facts) if taker else "The run",
         "misfit": f"does not take {keyword}" if keyword else "takes other arguments",
-        "story": account.story,
+        "story": advice.story,
     }
     last = Remedy(
         f"Change the call, or install the release of {giver} that {taker or 'your script'} was written for."
@@ -114,7 +114,7 @@ def refused_call(said: Mapping[str, str], error: Error, facts: Facts) -> Fault |
         else f"Give {callee} the arguments that this {taker} passes, or install an older {taker}."
     )
     word = keyword or callee.removesuffix(".__init__").rpartition(".")[2]
-    return Fault(values, frozenset(filter(None, (giver, taker))), word, (*account.remedies, last))
+    return Fault(values, frozenset(filter(None, (giver, taker))), word, (*advice.remedies, last))
 
 
 def _caller(error: Error, past: str | None = None) -> str | None:
@@ -124,15 +124,15 @@ def _caller(error: Error, past: str | None = None) -> str | None:
     return next((name for name in packages if not past or name != past), packages[0] if packages else None)
 
 
-def _or_by_date(account: Account, taker: str | None, giver: str, error: Error, facts: Facts) -> Account:
-    if account.story:
-        return account
+def _or_by_date(advice: Advice, taker: str | None, giver: str, error: Error, facts: Facts) -> Advice:
+    if advice.story:
+        return advice
     involved = list(dict.fromkeys(filter(None, (giver, taker, *packages_in(error.frames)))))
     found = list(pairs(involved, facts))
     if taker and giver and taker != giver and not builds_on(giver, taker, facts):
         found.insert(0, (taker, giver))
-    accounts = (by_date(*pair, facts) for pair in found if not giver or giver in pair)
-    return next((each for each in accounts if each.remedies), account)
+    candidates = (by_date(*pair, facts) for pair in found if not giver or giver in pair)
+    return next((each for each in candidates if each.remedies), advice)
 
 
 def _exists(definition: Definition) -> bool:
@@ -141,7 +141,7 @@ def _exists(definition: Definition) -> bool:
 
 def _history(
     package: str, module: str, name: str, facts: Facts, test: Callable[[Definition], bool]
-) -> Account:
+) -> Advice:
     """An opaque name may or may not exist, so it counts only if no release certainly has it."""
     parents = [module[:end] for end, letter in enumerate(f"{module}.") if letter == "."]
     every = names.versions(package)
@@ -153,8 +153,8 @@ def _history(
     possible = [version for version, definition in found.items() if test(definition)]
     if certain := [version for version in possible if found[version].kind != "opaque"]:
         return history(package, every, certain, facts)
-    account = history(package, every, possible, facts)
-    return account if account.remedies else Account()
+    advice = history(package, every, possible, facts)
+    return advice if advice.remedies else Advice()
 
 
 def _defined(name: str) -> Iterator[tuple[str, str]]:

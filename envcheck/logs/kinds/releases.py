@@ -1,4 +1,7 @@
-"""Which releases to move to: those that have a name, or failing that, those of the same time."""
+"""Which releases to move to: those that have a missing name, or else those that came out together.
+
+As in the rules' texts, the taker is the package that uses a name, and the giver the one that defines it.
+"""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,56 +25,64 @@ _AHEAD, _BEHIND = timedelta(days=60), timedelta(days=240)
 _REQUIRED = re.compile(r"[\w.-]+")
 
 
-class Account(NamedTuple):
+class Advice(NamedTuple):
     story: str = ""
     remedies: tuple[Remedy, ...] = ()
 
 
 def party(name: str, facts: Facts) -> str:
+    """A package with its version if that is known: "trl 0.19.1"."""
     return f"{name} {facts.version(name) or ''}".strip()
 
 
-def history(package: str, every: Sequence[str], having: Sequence[str], facts: Facts) -> Account:
-    """Where something exists among a package's indexed releases, both ascending."""
+def history(package: str, every: Sequence[str], having: Sequence[str], facts: Facts) -> Advice:
+    """Where to move. `every` is the indexed releases and `having` those with the name, oldest first."""
     runs = [list(run) for has, run in groupby(every, set(having).__contains__) if has]
     if not runs or len(having) == len(every):
-        return Account()
+        return Advice()
     here = facts.version(package)
-    spans = [
-        ",".join([f">={run[0]}"] * (run[0] != every[0]) + [f"<={run[-1]}"] * (run[-1] != every[-1]))
-        for run in runs
-    ]
+    spans = [_span(run, every) for run in runs]
     story = f"{package} has it in {' and '.join(spans[-3:])}."
     if any(within(here, span) for span in spans):
-        return Account(f"{story} That includes {here}, so the files that ran are not that release's.")
+        return Advice(f"{story} That includes {here}, so the files that ran are not that release's.")
     later = [span for run, span in zip(runs, spans, strict=True) if within(here, f"<{run[0]}")]
     ordered = [*later, *(span for span in reversed(spans) if span not in later)]
-    return Account(story, tuple(Remedy(install=(package + span,)) for span in ordered[:2]))
+    return Advice(story, tuple(Remedy(install=(package + span,)) for span in ordered[:2]))
 
 
-def by_date(taker: str, giver: str, facts: Facts, *, any_gap: bool = True) -> Account:
+def _span(run: Sequence[str], every: Sequence[str]) -> str:
+    """A run of releases as a range, which is open where it reaches the end of the index."""
+    bounds = []
+    if run[0] != every[0]:
+        bounds.append(f">={run[0]}")
+    if run[-1] != every[-1]:
+        bounds.append(f"<={run[-1]}")
+    return ",".join(bounds)
+
+
+def by_date(taker: str, giver: str, facts: Facts, *, any_gap: bool = True) -> Advice:
     """The release of `giver` that was newest when `taker` came out."""
     then, now = _released(taker, facts), _released(giver, facts)
     if then is None or (now and not any_gap and -_BEHIND < now - then < _AHEAD):
-        return Account()
+        return Advice()
     current = [each for each in index.releases(giver) if each.date <= then and not each.yanked]
     if not current or (now is None and not any_gap):
-        return Account()
+        return Advice()
     version = current[-1].version
     if within(facts.version(giver), f"=={version}"):
-        return Account()
+        return Advice()
     story = f"When {party(taker, facts)} came out, in {then:%Y-%m}, the newest {giver} was {version}."
     if now is None:
-        return Account(story, (Remedy(install=(f"{giver}=={version}",)),))
+        return Advice(story, (Remedy(install=(f"{giver}=={version}",)),))
     if now <= then:
-        return Account(story, (Remedy(install=(f"{giver}>={version}",)),))
+        return Advice(story, (Remedy(install=(f"{giver}>={version}",)),))
     caught_up = [each.version for each in index.releases(taker) if each.date > now][:1]
     specs = [f"{giver}<={version}", *(f"{taker}>={each}" for each in caught_up)]
-    return Account(story, tuple(Remedy(install=(spec,)) for spec in specs))
+    return Advice(story, tuple(Remedy(install=(spec,)) for spec in specs))
 
 
 def builds_on(taker: str, giver: str, facts: Facts) -> bool:
-    """Whether one declares the other, if only in an extra."""
+    """Whether `taker` requires `giver`, if only in an extra."""
     newest = index.releases(taker)[-1:]
     releases = filter(None, [index.release(taker, facts.version(taker)), *newest])
     lines = (line for release in releases for line in release.requires or ())
@@ -79,7 +90,7 @@ def builds_on(taker: str, giver: str, facts: Facts) -> bool:
 
 
 def pairs(packages: Sequence[str], facts: Facts) -> Iterator[tuple[str, str]]:
-    """Of a traceback's packages, innermost first: one that builds on another, and that other."""
+    """Each (taker, giver) among a traceback's packages, which are given innermost first."""
     for inner, outer in combinations(packages[:3], 2):
         if builds_on(outer, inner, facts):
             yield outer, inner
@@ -95,23 +106,27 @@ def far_apart(_: Mapping[str, str], error: Error, facts: Facts) -> Fault | None:
     if "unsloth_compiled_cache" in error.frames[-1].path:  # which Unsloth writes from their source
         packages = ["unsloth", "trl" if "Trainer" in error.frames[-1].path else "transformers"]
     for taker, giver in pairs(packages[:2], facts):
-        if (account := by_date(taker, giver, facts, any_gap=False)).remedies:
-            values = {"taker": party(taker, facts), "giver": party(giver, facts), "story": account.story}
-            return Fault(values, frozenset({taker, giver}), remedies=account.remedies)
+        if (advice := by_date(taker, giver, facts, any_gap=False)).remedies:
+            values = {
+                "taker": party(taker, facts),
+                "giver": party(giver, facts),
+                "story": advice.story,
+            }
+            return Fault(values, frozenset({taker, giver}), remedies=advice.remedies)
     return None
 
 
-def refused_version(said: Mapping[str, str], error: Error, facts: Facts) -> Fault | None:
-    name = package_named(canonical(said["name"]).replace("-", "_").replace("pytorch", "torch"))
+def refused_version(groups: Mapping[str, str], error: Error, facts: Facts) -> Fault | None:
+    name = package_named(canonical(groups["name"]).replace("-", "_").replace("pytorch", "torch"))
     if name not in index.packages() and name not in facts.packages:
         return None
     taker = next((each for each in packages_in(error.frames) if each != name), None)
-    if "newer" in said:  # the message names no version
+    if "newer" in groups:  # the message names no version
         dated = by_date(taker, name, facts).remedies if taker else ()
         upgrade = Remedy(f"{command('install', [name], facts)} --upgrade")
         values = {"name": party(name, facts), "taker": taker or "The run", "bounds": "a newer release"}
         return Fault(values, frozenset({name}), name, (*dated[:1], upgrade))
-    bounds = said.get("bounds") or f">={said['least']}"
+    bounds = groups.get("bounds") or f">={groups['least']}"
     bounds = bounds.replace(" ", "").rstrip(".,")
     try:
         SpecifierSet(bounds)
@@ -128,9 +143,7 @@ def refused_version(said: Mapping[str, str], error: Error, facts: Facts) -> Faul
 def _released(name: str, facts: Facts) -> date | None:
     """A build from source dates from about the release that it leads to."""
     version = parse_version(facts.version(name))
-    release = (
-        index.release(name, version.base_version if version.is_prerelease else version.public)
-        if version
-        else None
-    )
+    if version is None:
+        return None
+    release = index.release(name, version.base_version if version.is_prerelease else version.public)
     return release.date if release else None

@@ -12,7 +12,7 @@ from typing import Iterable
 
 from envcheck.stages.script.outcome import Result
 from envcheck.stages.script.policy import check_model, model_argument
-from envcheck.stages.script.sequence import DEFAULT_TIMEOUT, FOLDER_PREFIX, STAGES, Selection, run_plan
+from envcheck.stages.script.sequence import DEFAULT_TIMEOUT, FOLDER_PREFIX, STAGES, Selection, run_selection
 from envcheck.stages.script.worker import work
 
 
@@ -39,7 +39,7 @@ def main() -> int:
         work(STAGES.get(given.work, check_model))
 
     plan, results = Selection(given.stage, given.timeout, given.require_gpu, given.model), {}
-    for name, result in run_plan(plan, sys.executable, script.read_text(encoding="utf-8"), say):
+    for name, result in run_selection(plan, sys.executable, script.read_text(encoding="utf-8"), say):
         results[name] = result
         if given.json:
             print(json.dumps({"name": name, **result._asdict()}), flush=True)

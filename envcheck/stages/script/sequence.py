@@ -70,35 +70,37 @@ class Selection(NamedTuple):
     model: str | None = None
 
 
-def run_plan(
-    plan: Selection, python: str, script: str, say: Callable[[str], None]
+def run_selection(
+    selection: Selection, python: str, script: str, say: Callable[[str], None]
 ) -> Iterator[tuple[str, Result]]:
     """The result of each stage that the stack has. Raises OSError if `python` cannot be started."""
-    names = [name for name in STAGES if name in plan.names or not plan.names]
-    if plan.model:
+    names = [name for name in STAGES if name in selection.names or not selection.names]
+    if selection.model:
         names.insert(0, "model")
     for number, name in enumerate(names, 1):
         heading, start = f"[{number}/{len(names)}] {name}", time.monotonic()
         say(heading)
-        result = run_stage(name, plan, python, script, say)
-        if result.status == "absent" and not plan.names:
+        result = run_stage(name, selection, python, script, say)
+        if result.status == "absent" and not selection.names:
             say(f"    does not apply: {result.detail}")
             continue
         if result.status == "absent":  # but asked for by name
             result = Result("skipped", f"{result.detail} Not proven: {name}.")
-        if result.status == "skipped" and plan.require_gpu:
+        if result.status == "skipped" and selection.require_gpu:
             result = Result("failed", f"--require-gpu allows no skip. {result.detail}")
         say(f"    {result.status} after {time.monotonic() - start:.0f} s")
         if name == "model" and result.status == "passed":
-            folder, result = result.detail, Result("passed", f"The steps train {plan.model}.")
-            plan = plan._replace(model=folder)
+            folder, result = result.detail, Result("passed", f"The steps train {selection.model}.")
+            selection = selection._replace(model=folder)
         elif name == "model":
             yield name, result._replace(detail=f"{result.detail.rstrip('.')}. Not proven: every other stage.")
             return
         yield name, result
 
 
-def run_stage(name: str, plan: Selection, python: str, script: str, say: Callable[[str], None]) -> Result:
+def run_stage(
+    name: str, selection: Selection, python: str, script: str, say: Callable[[str], None]
+) -> Result:
     with tempfile.TemporaryDirectory(prefix=FOLDER_PREFIX) as temporary:
         folder = Path(temporary)
         (folder / SCRIPT_FILE).write_text(script, encoding="utf-8")
@@ -106,20 +108,20 @@ def run_stage(name: str, plan: Selection, python: str, script: str, say: Callabl
             process = subprocess.Popen(
                 [python, str(folder / SCRIPT_FILE), "--work", name],
                 cwd=folder,
-                env=stage_variables(plan, python, None if name == "model" else folder),
+                env=stage_variables(selection, python, None if name == "model" else folder),
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
             )
         with process:
-            code = wait_then_kill(process, plan.timeout, folder / OUTPUT_FILE, say)
+            code = wait_then_kill(process, selection.timeout, folder / OUTPUT_FILE, say)
         output = end_of(folder / OUTPUT_FILE)
-        result = result_in(folder, code, plan.timeout, output)
+        result = result_in(folder, code, selection.timeout, output)
         return result._replace(log=without_secrets(output)) if result.status == "failed" else result
 
 
-def stage_variables(plan: Selection, python: str, folder: Path | None) -> dict[str, str]:
+def stage_variables(selection: Selection, python: str, folder: Path | None) -> dict[str, str]:
     """With no folder, the stage keeps the network and the user's caches."""
     variables = {name: value for name, value in os.environ.items() if not NOT_INHERITED.match(name)}
     search = [Path(entry).resolve() for entry in variables.get("PYTHONPATH", "").split(os.pathsep) if entry]
@@ -127,8 +129,8 @@ def stage_variables(plan: Selection, python: str, folder: Path | None) -> dict[s
     # As if the environment were active: FlashInfer and DeepSpeed look for its ninja on PATH.
     variables["PATH"] = f"{Path(python).parent}{os.pathsep}{variables.get('PATH', os.defpath)}"
     variables.update(NO_TELEMETRY, PYTHONUNBUFFERED="1")
-    variables[MODEL_VARIABLE] = plan.model or ""
-    variables[REQUIRE_GPU_VARIABLE] = "1" if plan.require_gpu else ""
+    variables[MODEL_VARIABLE] = selection.model or ""
+    variables[REQUIRE_GPU_VARIABLE] = "1" if selection.require_gpu else ""
     if folder:
         variables.update(THIS_MACHINE_ONLY, **dict.fromkeys(WRITTEN_TO, str(folder)))
         variables["VLLM_RPC_BASE_PATH"] = "/tmp"  # a socket's path is limited to 107 bytes
