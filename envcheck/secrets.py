@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from typing import Iterator  # noqa: UP035 - as the other parts of verify.py import it
 
 # This module is also part of verify.py, so it keeps to the standard library of Python 3.8.
 # The patterns are strings, which `re` compiles on first use: most runs never need most of them.

@@ -262,7 +262,7 @@ def test_a_long_stage_shows_its_last_output_while_it_runs(project, toy_stack, mo
 def test_no_secret_in_an_error_reaches_the_output(project, toy_stack):
     error = f"https://me:s3cret@index.example/simple?token=s3cret refused hf_{'s3cret' * 6}"
     done = verify(toy_stack(f"raise OSError({error!r})"))
-    assert "index.example/simple refused" in done.stdout
+    assert "https://***@index.example/simple?*** refused" in done.stdout
     assert "s3cret" not in done.stdout + done.stderr
 
 
