@@ -19,6 +19,7 @@ from envcheck.shell.variables import Variables
 MAX_STAGES = 200
 
 _SET_BY_THE_BUILDER = re.compile(r"(TARGET|BUILD)(PLATFORM|OS|ARCH|VARIANT)")
+_TEMPLATE_FIELD = re.compile(r"\{\{[^{}\n]*\}\}")  # Jinja fills it in before the build
 _POSIX_SHELL = re.compile(r"\b(ba|da|a|z)?sh\b")
 
 
@@ -36,7 +37,7 @@ def read_dockerfile(text: str, path: Path) -> list[InstallPlan]:
     stages: list[_Stage] = []
     named: dict[str, _Stage] = {}
     try:
-        for instruction in instructions(text, str(path)):
+        for instruction in instructions(_TEMPLATE_FIELD.sub(HOLE, text), str(path)):
             if instruction.verb == "FROM" and (words := instruction.words):
                 if len(stages) >= MAX_STAGES:
                     raise InputError(f"{path} has more than {MAX_STAGES} stages")

@@ -33,7 +33,9 @@ def _read(text: str, path: Path) -> list[InstallPlan]:
 
     if re.match(r"#!.*\b(ba|da|z)?sh\b", text) or path.suffix in (".sh", ".bash"):
         return _read_script(text, path)
-    if has(r"FROM[ \t]+(--\S+[ \t]+)*\S+([ \t]+AS[ \t]+\S+)?[ \t]*(#.*)?$"):
+    # A template's FROM line may hold anything, so its RUN lines count too.
+    is_template = has(r"(?-i:FROM)[ \t]") and has(r"(?-i:RUN)[ \t]")
+    if is_template or has(r"FROM[ \t]+(--\S+[ \t]+)*\S+([ \t]+AS[ \t]+\S+)?[ \t]*(#.*)?$"):
         from envcheck.requirements.dockerfile import read_dockerfile
 
         return read_dockerfile(text, path)

@@ -39,7 +39,7 @@ def pip_arguments(words: Sequence[Word]) -> list[Word] | None:
         start = 1
     elif "pip" in texts[1:]:
         start = texts.index("pip", 1) + 1
-        is_python = is_blank(name) or re.fullmatch(r"python[\d.]*", HOLES.sub("", name))
+        is_python = is_blank(name) or name.startswith("python")
         is_uv = name == "uv" or (is_python and texts[1:3] == ["-m", "uv"])
         if not (is_uv or (is_python and texts[start - 2] == "-m")):
             return None

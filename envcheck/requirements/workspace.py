@@ -56,8 +56,8 @@ class Workspace:
         target = self._absolute(destination)
         # The context is not written anywhere, so each possible one counts, and the nearest wins.
         for root in reversed(self._roots):
-            found = [root / name for name in glob.glob(source.lstrip("/") or ".", root_dir=root)]  # noqa: PTH207
-            for place in found:
+            for name in glob.glob(source.lstrip("/") or ".", root_dir=root):  # noqa: PTH207
+                place = root / name
                 self._mounts.append((target, place))
                 if not place.is_dir():
                     self._mounts.append((posixpath.join(target, place.name), place))

@@ -6,6 +6,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from envcheck.errors import InputError
 from envcheck.requirements import read_plans
@@ -66,6 +68,7 @@ def test_a_run_line_is_read_as_a_script_is(script):
     "command",
     [
         "python3.11 -m pip install",
+        "/opt/sim/python.sh -m pip install",
         "$PYTHON -m pip install",
         "uv pip install --system",
         "python -m uv pip install",
@@ -127,6 +130,28 @@ def test_an_unquoted_range_loses_its_bound_and_no_other_word():
     [plan] = read("V=2\ndate && pip install a>=1 b >=$V 'c>=3' d")
     assert specs(plan) == ["a", "b", "c>=3", "d"]
     assert [one.text for one in plan.steps[0].requirements if one.unquoted] == ["a>=1", "b>=2"]
+
+
+def test_a_dockerfile_template_is_not_taken_for_a_script():
+    [plan] = read("FROM base:{{ TAG }}\nRUN pip install a==1 {{ MORE }}", "Dockerfile.jinja")
+    assert (specs(plan)[-1], [at.line for at in plan.unread]) == ("a==1", [2])
+
+
+_PIECES = (
+    "pip install a==1 -r -e >=1 $A ${A:-b} $(pwd) ( ) && || ; | if then fi cd popd exit <<E E \\ ' \" [ ]"
+)
+
+
+@settings(max_examples=150)
+@given(st.lists(st.sampled_from([*_PIECES.split(), "\n", "\nRUN", "\nCOPY", "\nENV", "\nFROM"])))
+def test_any_text_is_read_or_refused_with_its_name(tmp_path_factory, pieces):
+    file = tmp_path_factory.mktemp("any") / "file"
+    for start in ("#!/bin/bash\n", "FROM x\nRUN "):
+        file.write_text(start + " ".join(pieces))
+        try:
+            assert read_plans(file)
+        except InputError as error:
+            assert str(file) in str(error)
 
 
 def test_a_dockerfile_follows_its_variables_folders_and_copies():
