@@ -11,7 +11,7 @@ memory estimate takes the one that it leads to.
 
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from envcheck import bundled
 from envcheck.catalog.frameworks import frameworks
@@ -20,16 +20,14 @@ from envcheck.records.facts import Facts
 from envcheck.versions import within
 
 
-@dataclass(frozen=True)
-class Feature:
+class Feature(NamedTuple):
     distribution: str
     range: str  # the releases that have it, such as ">=0.20,<0.22"
     meaning: str
     source: str  # where the change can be read
 
 
-@dataclass(frozen=True)
-class Release:
+class Release(NamedTuple):
     """A version that a package is taken to behave as."""
 
     version: str

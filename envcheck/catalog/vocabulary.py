@@ -1,12 +1,10 @@
 """The names that the installed version of a package takes from its user: options, or models."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote, urlsplit
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
@@ -14,6 +12,7 @@ from packaging.version import Version
 from envcheck.catalog import index
 from envcheck.catalog.frameworks import framework_of_distribution
 from envcheck.records.facts import Facts, Site
+from envcheck.urls import editable_roots
 from envcheck.versions import parse_version
 
 Option = Mapping[str, Any]  # as interfaces/options/option.py records it
@@ -99,12 +98,7 @@ def _indexed(package: str, entry: str, versions: tuple[str, ...], exact: bool) -
 def _root(site: Site, package: str) -> Path | None:
     """The folder that holds the package. An editable install's may be on no path."""
     folders = list(map(Path, site.sys_path))
-    try:
-        direct = json.loads(Path(site.metadata[package], "direct_url.json").read_bytes())
-        project = Path(unquote(urlsplit(direct["url"]).path))
-        folders += [project, project / "src"]
-    except (OSError, ValueError, LookupError, TypeError, AttributeError):
-        pass
+    folders += editable_roots(site.metadata.get(package))
     framework = framework_of_distribution(package)
     name = framework.import_name if framework else package
     return next((folder for folder in folders if (folder / name / "__init__.py").is_file()), None)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import wraps
 from typing import Any
 
-from envcheck.catalog.features import Release, features, has
+from envcheck.catalog.features import Release, features, version_has
 from envcheck.catalog.frameworks import framework_named
 from envcheck.catalog.options import option
 from envcheck.catalog.spelling import spell
@@ -63,13 +63,14 @@ class RunView:
         return value
 
     def has(self, feature: str) -> bool:
-        """A dev build of another package than the run's framework may have it, which is not certain."""
+        """A dev build on one of its bounds is taken to have it, which makes the reading uncertain."""
         distribution = features()[feature].distribution
+        version = self.facts.version(distribution)
         if self.release and distribution == _distribution(self.run):
-            return self.release.has(feature)
-        if parse_version(self.facts.version(distribution)) is None:
+            version = self.release.version
+        if parse_version(version) is None:
             raise Unsettled(distribution)
-        answer = has(self.facts, feature)
+        answer = version_has(version, feature)
         self.certain &= answer is not None
         return answer is not False
 

@@ -13,14 +13,23 @@ from envcheck.shell.values import Word, is_blank, setting
 
 # Each launcher's flags that take no value.
 _SWITCHES = {
-    "python": "u m i O OO B E s S I q v",
+    "python": ("u", "m", "i", "O", "OO", "B", "E", "s", "S", "I", "q", "v"),
     "accelerate": "m module no_python multi_gpu cpu tpu use_deepspeed use_fsdp use_megatron_lm"
     " use_parallelism_config same_network debug q quiet enable_cpu_affinity downcast_bf16"
     " dynamo_use_fullgraph dynamo_use_dynamic",
-    "torchrun": "m module no_python standalone run_path use_env",
-    "deepspeed": "module no_python no_local_rank no_ssh no_ssh_check force_multi save_pid elastic_training"
-    " bind_cores_to_rank",
-    "ray": "no_wait verbose v",
+    "torchrun": ("m", "module", "no_python", "standalone", "run_path", "use_env"),
+    "deepspeed": (
+        "module",
+        "no_python",
+        "no_local_rank",
+        "no_ssh",
+        "no_ssh_check",
+        "force_multi",
+        "save_pid",
+        "elastic_training",
+        "bind_cores_to_rank",
+    ),
+    "ray": ("no_wait", "verbose", "v"),
 }
 _LAUNCHER_MODULES = {
     "torch.distributed.run": "torchrun",
@@ -67,7 +76,7 @@ def read_launch(command: Command, files: Files) -> Launch | None:
 
 
 def _launched(command: Command, launcher: str, words: Sequence[Word], files: Files) -> Launch | None:
-    flags, rest = split_flags(words, _SWITCHES[launcher].split())
+    flags, rest = split_flags(words, _SWITCHES[launcher])
     if not rest or (launcher == "python" and "c" in flags.options):
         return None
     program, *arguments = rest
@@ -79,7 +88,7 @@ def _launched(command: Command, launcher: str, words: Sequence[Word], files: Fil
 
 
 def _ray_job(command: Command, words: Sequence[Word], files: Files) -> Launch | None:
-    flags, rest = split_flags(words, _SWITCHES["ray"].split())
+    flags, rest = split_flags(words, _SWITCHES["ray"])
     variables = {**command.variables, **_runtime_variables(flags, command, files)}
     while rest and (assignment := rest[0].text.partition("="))[1]:
         variables[assignment[0]] = setting(assignment[0], assignment[2], rest.pop(0).location)

@@ -26,7 +26,8 @@ def odd_nodes(facts: Facts) -> Iterator[Fault]:
     alike = odd.pop((), [])
     for found, names_found in odd.items():
         shown = [f"{one.name} is {one.after}, not {one.before}" for one in found[:_SHOWN]]
-        shown += [f"and {len(found) - _SHOWN} more"] * (len(found) > _SHOWN)
+        if len(found) > _SHOWN:
+            shown.append(f"and {len(found) - _SHOWN} more")
         values = {
             "nodes": listed(names_found),
             "verb": "differs" if len(names_found) == 1 else "differ",

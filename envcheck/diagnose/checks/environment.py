@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from packaging.version import Version
+
 from envcheck.catalog import index
 from envcheck.catalog.rules import Remedy
 from envcheck.diagnose import wording
@@ -41,10 +43,8 @@ def installed_twice(facts: Facts) -> Iterator[Fault]:
 def newer_than_index(facts: Facts) -> Iterator[Fault]:
     newer = [
         f"{name} {facts.version(name)}"
-        for name in index.packages()
-        if (version := parse_version(facts.version(name)))
-        and index.release(name, str(version)) is None
-        and all((parse_version(release.version) or version) < version for release in index.releases(name))
+        for name, newest in index.load("releases", "_index")["newest"].items()
+        if (version := parse_version(facts.version(name))) and Version(version.public) > Version(newest)
     ]
     if newer:
         yield Fault({"packages": ", ".join(newer), "date": index.index_date()})

@@ -31,7 +31,9 @@ def unmet(facts: Facts) -> Iterator[Fault | Unknown]:
                 "problems": "; ".join(problems.values()),
             },
             packages=frozenset({package.name, *names}),
-            remedies=(Remedy(install=specs), *([Remedy(install=(package.name,))] * (package.name in stack))),
+            remedies=(Remedy(install=specs), Remedy(install=(package.name,)))
+            if package.name in stack
+            else (Remedy(install=specs),),
             # A notebook image holds hundreds of packages that a training run never imports.
             severity=None if package.name in stack else "note",
         )

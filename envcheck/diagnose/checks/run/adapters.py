@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from envcheck.catalog.features import has
-from envcheck.diagnose.checks.run import fast_inference
+from envcheck.diagnose.checks.run import unsloth
 from envcheck.diagnose.checks.run.placement import engine_number, engine_option
 from envcheck.diagnose.outcome import Fault
 from envcheck.diagnose.run_view import RunView, listed, run_check
@@ -15,22 +15,22 @@ _UNSLOTH_DEFAULT, _SWIFT_DEFAULT = 64, 16
 
 
 @run_check
-def above_limit(settings: RunView) -> Iterator[Fault]:
-    server = settings.run.engine
-    if engine := fast_inference.started(settings):
-        name, limit = _LIMIT, engine_number(settings, engine, _LIMIT, _UNSLOTH_DEFAULT)
-    elif server and server.command == "swift rollout" and engine_option(settings, server, "enable_lora"):
+def above_limit(view: RunView) -> Iterator[Fault]:
+    server = view.run.engine
+    if engine := unsloth.started(view):
+        name, limit = _LIMIT, engine_number(view, engine, _LIMIT, _UNSLOTH_DEFAULT)
+    elif server and server.command == "swift rollout" and engine_option(view, server, "enable_lora"):
         engine, name, limit = (
             server,
             f"--vllm_{_LIMIT}",
-            engine_number(settings, server, _LIMIT, _SWIFT_DEFAULT),
+            engine_number(view, server, _LIMIT, _SWIFT_DEFAULT),
         )
     else:
         return
-    if not settings.get("lora") or (rank := settings.count("lora_rank")) <= limit:
+    if not view.get("lora") or (rank := view.count("lora_rank")) <= limit:
         return
-    ranks = lora_ranks(settings.facts)
-    if limit not in ranks and engine is not server and settings.has("unsloth-zoo.rounds_lora_rank"):
+    ranks = lora_ranks(view.facts)
+    if limit not in ranks and engine is not server and view.has("unsloth-zoo.rounds_lora_rank"):
         limit = _round_up(limit, ranks)
     if rank > limit:
         best = _round_up(rank, ranks)
@@ -38,26 +38,26 @@ def above_limit(settings: RunView) -> Iterator[Fault]:
         fix = (
             fix if best >= rank else f"Set {name} and the adapters' rank to {best}, the most that vLLM takes."
         )
-        yield settings.fault(_where(engine), rank=rank, limit=limit, fix=fix)
+        yield view.fault(_where(engine), rank=rank, limit=limit, fix=fix)
 
 
 @run_check
-def invalid_limit(settings: RunView) -> Iterator[Fault]:
-    unsloth = settings.run.unsloth_engine
-    engine = unsloth or settings.run.engine
+def invalid_limit(view: RunView) -> Iterator[Fault]:
+    by_unsloth = view.run.unsloth_engine
+    engine = by_unsloth or view.run.engine
     if engine is None or _LIMIT not in engine.options:
         return
-    limit, ranks = engine_number(settings, engine, _LIMIT), lora_ranks(settings.facts)
+    limit, ranks = engine_number(view, engine, _LIMIT), lora_ranks(view.facts)
     if limit in ranks:
         return
-    if unsloth:
-        refused = fast_inference.started(settings) and (
-            limit > ranks[-1] or not settings.has("unsloth-zoo.rounds_lora_rank")
+    if by_unsloth:
+        refused = unsloth.started(view) and (
+            limit > ranks[-1] or not view.has("unsloth-zoo.rounds_lora_rank")
         )
     else:
-        refused = engine_option(settings, engine, "enable_lora")
+        refused = engine_option(view, engine, "enable_lora")
     if refused:
-        yield settings.fault(_where(engine), limit=limit, valid=listed(ranks), best=_round_up(limit, ranks))
+        yield view.fault(_where(engine), limit=limit, valid=listed(ranks), best=_round_up(limit, ranks))
 
 
 def lora_ranks(facts: Facts) -> list[int]:

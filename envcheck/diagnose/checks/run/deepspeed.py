@@ -37,22 +37,22 @@ _SHADOWED = (
 )
 
 
-def _trainer_value(settings: RunView, key: str) -> tuple[str, object]:
+def _trainer_value(view: RunView, key: str) -> tuple[str, object]:
     """The trainer's side of a key, and what to call it."""
     if key == "train_batch_size":
-        each = settings.number("per_device_train_batch_size") * settings.number("gradient_accumulation_steps")
-        return "processes x per_device_train_batch_size x gradient_accumulation_steps", each * settings.count(
+        each = view.number("per_device_train_batch_size") * view.number("gradient_accumulation_steps")
+        return "processes x per_device_train_batch_size x gradient_accumulation_steps", each * view.count(
             "processes"
         )
     if key == "optimizer.params.betas":
-        return "adam_beta1 and adam_beta2", [settings.option("adam_beta1"), settings.option("adam_beta2")]
+        return "adam_beta1 and adam_beta2", [view.option("adam_beta1"), view.option("adam_beta2")]
     if key in _DERIVED:
         name = key.removesuffix(".enabled")
-        on = settings.option(name)
-        if on is None and name == "bf16" and settings.run.framework == "trl":
-            on = not settings.option("fp16")  # TRL's default
-        return name, bool(on or settings.option(f"{name}_full_eval"))
-    return _TRAINER_OPTIONS[key], settings.option(_TRAINER_OPTIONS[key])
+        on = view.option(name)
+        if on is None and name == "bf16" and view.run.framework == "trl":
+            on = not view.option("fp16")  # TRL's default
+        return name, bool(on or view.option(f"{name}_full_eval"))
+    return _TRAINER_OPTIONS[key], view.option(_TRAINER_OPTIONS[key])
 
 
 def _same(left: object, right: object) -> bool:
@@ -62,8 +62,8 @@ def _same(left: object, right: object) -> bool:
         return left == right
 
 
-def _config(settings: RunView) -> dict[str, Setting]:
-    run = settings.run
+def _config(view: RunView) -> dict[str, Setting]:
+    run = view.run
     if run.deepspeed:
         return dict(run.deepspeed)
     inline = {key: run.accelerate.get(f"deepspeed_config.{key}") for key in _INLINE}
@@ -71,42 +71,42 @@ def _config(settings: RunView) -> dict[str, Setting]:
 
 
 @run_check
-def mismatch(settings: RunView) -> Iterator[Fault]:
-    config, pairs, missing = _config(settings), [], None
+def mismatch(view: RunView) -> Iterator[Fault]:
+    config, pairs, missing = _config(view), [], None
     for key in (*_TRAINER_OPTIONS, *_DERIVED):
         setting = config.get(key)
         if setting is None or not setting.known or setting.value in ("auto", None):
             continue
         try:
-            name, value = _trainer_value(settings, key)
+            name, value = _trainer_value(view, key)
         except Unsettled as unsettled:
             missing = unsettled
             continue
-        if not _same(settings.value(setting, key), value):
+        if not _same(view.value(setting, key), value):
             pairs.append((key, setting, f"{key} is {setting.value}, but {name} is {value}"))
     if pairs:
         # A config that no file names may not be the one in use.
-        settings.certain &= bool(settings.run.deepspeed_from or not settings.run.deepspeed)
+        view.certain &= bool(view.run.deepspeed_from or not view.run.deepspeed)
         keys, texts = ", ".join(pair[0] for pair in pairs), "; ".join(pair[2] for pair in pairs)
-        yield settings.fault(pairs[0][1].location, keys=keys, differences=texts)
+        yield view.fault(pairs[0][1].location, keys=keys, differences=texts)
     elif missing:
         raise missing
 
 
 @run_check
-def shadowed(settings: RunView) -> Iterator[Fault]:
-    run = settings.run
+def shadowed(view: RunView) -> Iterator[Fault]:
+    run = view.run
     if run.deepspeed_from == "accelerate":
         # The launcher's flags are not held to this, only its config file.
         names = [name for name in _SHADOWED if name in run.accelerate and run.accelerate[name].via == "file"]
         if names:
-            yield settings.fault(run.accelerate[names[0]].location, names=", ".join(names))
+            yield view.fault(run.accelerate[names[0]].location, names=", ".join(names))
 
 
 @run_check
-def contradiction(settings: RunView) -> Iterator[Fault]:
+def contradiction(view: RunView) -> Iterator[Fault]:
     """What DeepSpeedConfig refuses of a config by itself."""
-    config = {key: setting.value for key, setting in settings.run.deepspeed.items() if setting.known}
+    config = {key: setting.value for key, setting in view.run.deepspeed.items() if setting.known}
     stage, ratio = (
         config.get("zero_optimization.stage"),
         config.get("zero_optimization.offload_optimizer.ratio"),
@@ -124,19 +124,19 @@ def contradiction(settings: RunView) -> Iterator[Fault]:
     for key, value in config.items():
         if re.fullmatch(r"zero_optimization\.offload_\w+\.device", key) and value not in _DEVICES:
             found[key] = f"{key} is not none, cpu or nvme", 'Set it to "cpu", or to "none".'
-    for key in settings.run.deepspeed:
+    for key in view.run.deepspeed:
         group, word, *_ = [*key.split("."), ""]
         # A name that is near none of these may be of an older or a later release.
         if group == "zero_optimization" and word not in (names := table("values")["zero_optimization"]):
             for near in get_close_matches(word, names, n=1, cutoff=0.9):
                 found[key] = f"zero_optimization has no key {word}", f"Write {near} in place of {word}."
     for key, (why, fix) in found.items():
-        yield settings.fault(settings.run.deepspeed[key].location, key=key, why=why, fix=fix)
+        yield view.fault(view.run.deepspeed[key].location, key=key, why=why, fix=fix)
 
 
 @run_check
-def no_batch_size(settings: RunView) -> Iterator[Fault]:
-    run = settings.run
+def no_batch_size(view: RunView) -> Iterator[Fault]:
+    run = view.run
     first = next(iter(run.deepspeed.values()), None)
     if first and first.via == "file" and run.deepspeed_from and not _BATCHES & run.deepspeed.keys():
-        yield settings.fault(first.location)
+        yield view.fault(first.location)

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
-from envcheck.catalog.features import has
 from envcheck.catalog.options import Part, parts, schema
 from envcheck.catalog.rules import Remedy
 from envcheck.catalog.tables import table
 from envcheck.catalog.vocabulary import Vocabulary, possible_releases, releases_with, vocabulary
 from envcheck.diagnose import rule_facts
+from envcheck.diagnose.checks.run import trl
+from envcheck.diagnose.checks.run.verl import hydra
 from envcheck.diagnose.outcome import Fault, Unknown
 from envcheck.diagnose.run_view import RunView, listed, run_check
 from envcheck.records.facts import Facts, Package
@@ -32,6 +33,8 @@ def unknown(facts: Facts) -> Iterator[Fault | Unknown]:
     if facts.version(package) is None or schema(facts) is None:
         if facts.version(package) is None and run.options:
             yield rule_facts.unknown(package)
+        elif run.options and not possible_releases(package, None):
+            yield Unknown(f"the options that {package} takes", "see its own documentation")
         return
     owner = f"{package} {facts.version(package)}'s {entry}"
     schemas = {script: schema(facts, script=script) for script in (False, True)}
@@ -96,25 +99,13 @@ def _taken(run: Run, name: str, known: Vocabulary) -> bool:
     if setting.via == "attribute" or name in known.options or name in (run.own_options or ()):
         return True
     if run.framework == "verl":
-        return setting.prefix.startswith("+") or _hydra_takes(run, name, known)
+        return setting.prefix.startswith("+") or hydra.takes(run, name, known)
     if setting.via == "keyword":
         return _unsloth(run) and name.startswith(_UNSLOTH_OPTIONS)
     names = [*known.options, *(run.own_options or ())]
     # argparse takes the start of a flag, and transformers adds --no_NAME.
     abbreviated = setting.via == "flag" and any(each.startswith(name.removeprefix("no_")) for each in names)
     return abbreviated or name in _PARSER_KEYS
-
-
-def _hydra_takes(run: Run, name: str, known: Vocabulary) -> bool:
-    if name.startswith(("hydra.", "hydra/")) or "@" in name:
-        return True
-    if any(each.startswith(f"{name}.") for each in known.options):
-        return True
-    parents = [name[:end] for end, letter in enumerate(name) if letter == "."]
-    # Under a list, a reference to another table, or a table that the command adds, we cannot tell.
-    defaults = [known.options[parent].get("default", "${") for parent in parents if parent in known.options]
-    opaque = any(isinstance(default, list) or "${" in str(default) for default in defaults)
-    return opaque or any(parent in run.options for parent in parents)
 
 
 def _unsloth(run: Run) -> bool:
@@ -145,26 +136,16 @@ def _doubt(facts: Facts, run: Run, setting: Setting, *, hidden: bool, exact: boo
         return "It still works if your script declares it."
     if _unsloth(run):
         return "Some releases of Unsloth drop such an option, and others pass it on."
-    if run.framework == "trl" and _trl_ignores(facts, run, setting):
+    if run.framework == "trl" and trl.ignores_unknown(facts, run, setting):
         return "This release does not refuse it: the run goes on without the setting."
     return "" if exact else "A build from source may differ from the releases that were compared."
-
-
-def _trl_ignores(facts: Facts, run: Run, setting: Setting) -> bool:
-    """Whether an unknown flag or key of a recipe may pass without an error."""
-    if setting.via == "file" and not has(facts, "trl.parser_refuses_leftovers"):
-        return True
-    feature = {"file": "trl.scripts_ignore_unknown_keys", "flag": "trl.scripts_ignore_unknown_flags"}.get(
-        setting.via or ""
-    )
-    return feature is not None and not run.scripts and has(facts, feature) is not False
 
 
 def _edit(facts: Facts, name: str, known: Vocabulary, *, existed: bool) -> str | None:
     renames = table("renames")
     if (advice := renames["removed"].get(name)) and existed:
         return f"Remove {name}: {advice}."
-    if ".megatron." in name and (switch := _megatron_switch(facts, name)):
+    if ".megatron." in name and (switch := hydra.megatron_switch(facts, name)):
         return f"Add {switch}: the megatron keys exist only in that config."
     if name.endswith(".model_engine") and "model_engine" in known.options:
         return f"Write model_engine in place of {name}."
@@ -176,19 +157,10 @@ def _edit(facts: Facts, name: str, known: Vocabulary, *, existed: bool) -> str |
         others += difflib.get_close_matches(name, _siblings(name, known), n=1, cutoff=0.8)
     if other := next((each for each in others if each in known.options), None):
         return f"Write {other} in place of {name}."
-    fields = target_fields(facts, name)
+    fields = hydra.target_fields(facts, name)
     if fields and fields.has(name.rpartition(".")[2]):
         return f"Write +{name}: the code reads this key, but the config files do not list it."
     return None
-
-
-def _megatron_switch(facts: Facts, name: str) -> str | None:
-    switches = {
-        "ppo_trainer megatron": "model_engine=megatron",
-        "ppo_megatron_trainer": "--config-name=ppo_megatron_trainer",
-    }
-    configs = {switch: vocabulary(facts, "verl", entry) for entry, switch in switches.items()}
-    return next((switch for switch, config in configs.items() if config and config.has(name)), None)
 
 
 def _moved(name: str, known: Vocabulary) -> list[str]:
@@ -206,22 +178,15 @@ def _siblings(name: str, known: Vocabulary) -> list[str]:
     return [each for each in known.options if each.rpartition(".")[2] in words]
 
 
-def target_fields(facts: Facts, name: str) -> Vocabulary | None:
-    """The fields of the class that verl builds from the table that holds this key."""
-    known = schema(facts)
-    target = known.options.get(f"{name.rpartition('.')[0]}._target_", {}).get("default") if known else None
-    return vocabulary(facts, "verl", target) if target else None
-
-
 @run_check
-def missing(settings: RunView) -> Iterator[Fault]:
+def missing(view: RunView) -> Iterator[Fault]:
     """Other mandatory keys belong to parts that are off by default."""
-    run = settings.run
+    run = view.run
     verl = run.framework == "verl"
     name, example = ("actor_rollout_ref.rollout.name", "vllm") if verl else ("output_dir", "runs/grpo")
     # A script that is out of sight may give the value itself.
-    if (run.own_options is not None or run.scripts) and settings.option(name, None) == "???":
-        yield settings.fault(run.location, name=name, edit=settings.spell(name, example))
+    if (run.own_options is not None or run.scripts) and view.option(name, None) == "???":
+        yield view.fault(run.location, name=name, edit=view.spell(name, example))
 
 
 def invalid_choice(facts: Facts) -> Iterator[Fault | Unknown]:
@@ -244,12 +209,10 @@ def _offers(known: Vocabulary | None, fault: Fault) -> bool:
 
 
 @run_check
-def _invalid_choice(settings: RunView) -> Iterator[Fault]:
-    known = schema(settings.facts)
-    for name, setting in settings.run.options.items():
-        declared = (
-            known.options.get(name, {}) if known and name not in (settings.run.own_options or ()) else {}
-        )
+def _invalid_choice(view: RunView) -> Iterator[Fault]:
+    known = schema(view.facts)
+    for name, setting in view.run.options.items():
+        declared = known.options.get(name, {}) if known and name not in (view.run.own_options or ()) else {}
         # argparse holds only the command line to its choices, not a default that a recipe sets.
         valid = declared.get("members") or (declared.get("choices") if setting.via == "flag" else None)
         bare_no = setting.via == "file" and setting.value is False  # YAML reads `no` as false
@@ -257,8 +220,8 @@ def _invalid_choice(settings: RunView) -> Iterator[Fault]:
         if valid and setting.known and (bare_no or text) and setting.value not in valid:
             words = [str(each) for each in valid if each is not None]
             guess = '"no"' if bare_no else difflib.get_close_matches(setting.value, words, n=1, cutoff=0)[0]
-            settings.certain = setting.certain and known is not None and known.exact
-            edit = settings.spell(name, guess)
-            yield settings.fault(
+            view.certain = setting.certain and known is not None and known.exact
+            edit = view.spell(name, guess)
+            yield view.fault(
                 setting.location, key=name, name=name, value=setting.value, valid=listed(words), edit=edit
             )

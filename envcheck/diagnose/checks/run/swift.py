@@ -1,8 +1,9 @@
-"""The GRPO arguments that ms-swift's RLHFArguments refuses, alone or together."""
+"""The arguments that ms-swift refuses, alone or together, and how it shares out the GPUs."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from envcheck.diagnose.checks.run.placement import local_processes
 from envcheck.diagnose.outcome import Fault
 from envcheck.diagnose.run_view import RunView, run_check
 
@@ -38,41 +39,64 @@ _ALONE: tuple[Refusal, ...] = (
 
 
 @run_check
-def arguments(settings: RunView) -> Iterator[Fault]:
+def arguments(view: RunView) -> Iterator[Fault]:
     for switch, refusals in (
         ("", _ALONE),
         ("use_liger_kernel", _WITH_LIGER),
         ("async_generate", _WITH_ASYNC),
     ):
         for name, feature, refuses in refusals:
-            given = settings.run.options.get(name)
-            if given is None or not settings.has(feature):
+            given = view.run.options.get(name)
+            if given is None or not view.has(feature):
                 continue
-            if switch and not settings.option(switch, False):
+            if switch and not view.option(switch, False):
                 continue
             if given.known and given.value is not None and refuses(given.value):
-                what = settings.spell(name, settings.option(name)) + (f" with {switch}" if switch else "")
+                what = view.spell(name, view.option(name)) + (f" with {switch}" if switch else "")
                 fix = f"Remove {name}" + (f", or turn {switch} off." if switch else ".")
-                yield settings.fault(given.location, key=name, what=what, fix=fix)
+                yield view.fault(given.location, key=name, what=what, fix=fix)
 
 
 @run_check
-def vllm_mode(settings: RunView) -> Iterator[Fault]:
-    used, mode = settings.option("use_vllm", False), settings.option("vllm_mode", None)
+def vllm_mode(view: RunView) -> Iterator[Fault]:
+    used, mode = view.option("use_vllm", False), view.option("vllm_mode", None)
     if used and mode is None:
         what = "use_vllm without vllm_mode"
-        fix = f"Set {settings.spell('vllm_mode', 'server' if _names_server(settings) else 'colocate')}."
+        fix = f"Set {view.spell('vllm_mode', 'server' if _names_server(view) else 'colocate')}."
     elif mode and not used:
         what = "vllm_mode without use_vllm"
-        fix = f"Set {settings.spell('use_vllm', True)}, or remove vllm_mode."
-    elif mode == "server" and not _names_server(settings):
+        fix = f"Set {view.spell('use_vllm', True)}, or remove vllm_mode."
+    elif mode == "server" and not _names_server(view):
         what = "vllm_mode server without the server's address"
         fix = "Set vllm_server_host or vllm_server_base_url to where `swift rollout` listens."
     else:
         return
-    yield settings.fault(settings.where("vllm_mode", "use_vllm"), what=what, fix=fix)
+    yield view.fault(view.where("vllm_mode", "use_vllm"), what=what, fix=fix)
 
 
-def _names_server(settings: RunView) -> bool:
+def _names_server(view: RunView) -> bool:
     names = ("vllm_server_host", "vllm_server_base_url")
-    return any(name in settings.run.options or settings.option(name, None) for name in names)
+    return any(name in view.run.options or view.option(name, None) for name in names)
+
+
+@run_check
+def model_split(view: RunView) -> Iterator[Fault]:
+    """ms-swift spreads the model with a device_map when each process has two GPUs or more (is_mp)."""
+    feature = next((name for name in ("use_vllm", "deepspeed") if view.option(name, None)), None)
+    gpus, local = view.gpus(), local_processes(view)
+    if gpus > local and (feature or gpus % local):
+        why = "They do not divide evenly" if gpus % local else f"It refuses that together with {feature}"
+        yield view.fault(view.where("processes"), why=why, gpus=gpus, processes=local)
+
+
+@run_check
+def infer_workers(view: RunView) -> Iterator[Fault]:
+    """ms-swift before 3.5."""
+    if view.option("vllm_server_host", None) is None:
+        gpus, local, workers = (
+            view.gpus(),
+            local_processes(view),
+            view.number("num_infer_workers"),
+        )
+        if gpus != local + workers and not gpus == local == workers:
+            yield view.fault(view.where("num_infer_workers"), gpus=gpus, processes=local, workers=workers)

@@ -26,40 +26,38 @@ _LOGGERS = {
 
 
 @run_check
-def best_model(settings: RunView) -> Iterator[Fault]:
-    saving = settings.option("save_strategy")
-    evaluating = settings.option("evaluation_strategy", None) or settings.option("eval_strategy", "no")
-    where = settings.where("load_best_model_at_end")
+def best_model(view: RunView) -> Iterator[Fault]:
+    saving = view.option("save_strategy")
+    evaluating = view.option("evaluation_strategy", None) or view.option("eval_strategy", "no")
+    where = view.where("load_best_model_at_end")
     if saving not in ("best", evaluating):
         why = f"saves by {saving} and evaluates by {evaluating}"
-        yield settings.fault(where, why=why, edit=settings.spell("eval_strategy", saving))
+        yield view.fault(where, why=why, edit=view.spell("eval_strategy", saving))
     elif saving == "steps":
-        every = settings.limit("eval_steps") or settings.number("logging_steps")
-        if (steps := settings.number("save_steps")) % every:
+        every = view.limit("eval_steps") or view.number("logging_steps")
+        if (steps := view.number("save_steps")) % every:
             why = f"saves every {steps} steps and evaluates every {every}"
-            yield settings.fault(
-                where, why=why, edit=settings.spell("save_steps", nearest_multiple(steps, every))
-            )
+            yield view.fault(where, why=why, edit=view.spell("save_steps", nearest_multiple(steps, every)))
 
 
 @run_check
-def packages(settings: RunView) -> Iterator[Fault]:
-    used = {key: each for key in _NEEDS if (each := settings.run.get(key)) and each.value is not False}
+def packages(view: RunView) -> Iterator[Fault]:
+    used = {key: each for key in _NEEDS if (each := view.run.get(key)) and each.value is not False}
     for key, setting in used.items():
-        if settings.facts.has(_NEEDS[key]) is False:
-            settings.certain = setting.certain
-            yield settings.fault(settings.where(key), key=key, name=setting.name or key, package=_NEEDS[key])
-    for name, providers in _named_packages(settings):
-        if all(settings.facts.has(package) is False for package in providers):
-            settings.certain = settings.run.options[name].certain
-            yield settings.fault(settings.where(name), key=providers[0], name=name, package=providers[0])
-    if unlisted := [_NEEDS[key] for key in used if settings.facts.has(_NEEDS[key]) is None]:
+        if view.facts.has(_NEEDS[key]) is False:
+            view.certain = setting.certain
+            yield view.fault(view.where(key), key=key, name=setting.name or key, package=_NEEDS[key])
+    for name, providers in _named_packages(view):
+        if all(view.facts.has(package) is False for package in providers):
+            view.certain = view.run.options[name].certain
+            yield view.fault(view.where(name), key=providers[0], name=name, package=providers[0])
+    if unlisted := [_NEEDS[key] for key in used if view.facts.has(_NEEDS[key]) is None]:
         raise Unsettled(unlisted[0])
 
 
-def _named_packages(settings: RunView) -> Iterator[tuple[str, tuple[str, ...]]]:
+def _named_packages(view: RunView) -> Iterator[tuple[str, tuple[str, ...]]]:
     """The options of transformers' Trainer that call for a package, and those that would serve."""
-    run = settings.run
+    run = view.run
     given = {name: each.value for name, each in run.options.items() if each.known and run.framework == "trl"}
     if _BITSANDBYTES_OPTIMIZER.match(str(given.get("optim"))) and "optimizer.type" not in run.deepspeed:
         yield "optim", ("bitsandbytes",)

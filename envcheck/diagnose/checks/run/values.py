@@ -22,33 +22,33 @@ _WHOLE = re.compile(
 )
 
 
-def _given(settings: RunView) -> Iterator[tuple[str, Setting]]:
-    own = settings.run.own_options or ()
-    return ((name, each) for name, each in settings.run.options.items() if each.known and name not in own)
+def _given(view: RunView) -> Iterator[tuple[str, Setting]]:
+    own = view.run.own_options or ()
+    return ((name, each) for name, each in view.run.options.items() if each.known and name not in own)
 
 
 @run_check
-def wrong_type(settings: RunView) -> Iterator[Fault]:
-    known = schema(settings.facts)
-    for name, setting in _given(settings):
+def wrong_type(view: RunView) -> Iterator[Fault]:
+    known = schema(view.facts)
+    for name, setting in _given(view):
         default = known.options.get(name, {}).get("default") if known else None
-        if wanted := _wanted(settings, name, setting, default):
-            settings.certain = setting.certain
+        if wanted := _wanted(view, name, setting, default):
+            view.certain = setting.certain
             given = "empty" if setting.value == "" else f"not {wanted}"
-            edit = settings.spell(name, default)
-            yield settings.fault(setting.location, key=name, name=name, given=given, wanted=wanted, edit=edit)
+            edit = view.spell(name, default)
+            yield view.fault(setting.location, key=name, name=name, given=given, wanted=wanted, edit=edit)
 
 
-def _wanted(settings: RunView, name: str, setting: Setting, default: object) -> str | None:
+def _wanted(view: RunView, name: str, setting: Setting, default: object) -> str | None:
     value = setting.value
     if not isinstance(default, int | float):
         return None
-    if settings.run.framework == "verl":
+    if view.run.framework == "verl":
         return "a number" if _VERL_NUMBER.fullmatch(name) and _is_word(value) else None
     if setting.via != "flag":
         return None
     if isinstance(default, bool):
-        by_transformers = settings.run.framework != "openrlhf"
+        by_transformers = view.run.framework != "openrlhf"
         return (
             "true or false"
             if by_transformers and isinstance(value, str) and not _TRUTHS.fullmatch(value)
@@ -70,37 +70,37 @@ def _is_word(value: object) -> bool:
 
 
 @run_check
-def unknown_word(settings: RunView) -> Iterator[Fault]:
-    words = table("values").get(settings.run.framework or "", {})
-    for name, setting in _given(settings):
+def unknown_word(view: RunView) -> Iterator[Fault]:
+    words = table("values").get(view.run.framework or "", {})
+    for name, setting in _given(view):
         entry, value = words.get(name), setting.value
         if not (entry and _is_word(value)) or value in entry["valid"]:
             continue
         plain = value.lower().replace("-", "_")
         # Forks and plugins add to an open set, so only another spelling of a member is known to be wrong.
         if plain in entry["valid"] or not entry.get("open"):
-            settings.certain = setting.certain
+            view.certain = setting.certain
             guess = entry.get("meant", {}).get(plain) or get_close_matches(plain, entry["valid"], 1, 0)[0]
-            values = {"value": value, "valid": listed(entry["valid"]), "edit": settings.spell(name, guess)}
-            yield settings.fault(setting.location, key=name, name=name, **values)
+            values = {"value": value, "valid": listed(entry["valid"]), "edit": view.spell(name, guess)}
+            yield view.fault(setting.location, key=name, name=name, **values)
 
 
 @run_check
-def training_arguments(settings: RunView) -> Iterator[Fault]:
+def training_arguments(view: RunView) -> Iterator[Fault]:
     """TrainingArguments.__post_init__, and that of TRL's ModelConfig."""
-    given = {name: each.value for name, each in _given(settings) if each.certain and each.via != "attribute"}
+    given = {name: each.value for name, each in _given(view) if each.certain and each.via != "attribute"}
     numbers = {name: value for name, value in given.items() if type(value) in (int, float)}
     found = {}
     if not 0 <= numbers.get("warmup_ratio", 0) <= 1:
         found["warmup_ratio"] = "is not between 0 and 1", "Give a count of steps to warmup_steps instead."
-    if numbers.get("logging_steps") == 0 and settings.option("logging_strategy") == "steps":
+    if numbers.get("logging_steps") == 0 and view.option("logging_strategy") == "steps":
         found["logging_steps"] = "is 0 while logging is by steps", "Set it to 1 or more."
     if given.get("load_in_4bit") is True and given.get("load_in_8bit") is True:
         found["load_in_8bit"] = "is on together with load_in_4bit", "Keep one of the two."
     if given.get("fp16_full_eval") is True and given.get("bf16_full_eval") is True:
         found["fp16_full_eval"] = "is on together with bf16_full_eval", "Keep one of the two."
     if given.get("lr_scheduler_type") == "reduce_lr_on_plateau" and not (
-        "evaluation_strategy" in given or settings.option("eval_strategy") != "no"
+        "evaluation_strategy" in given or view.option("eval_strategy") != "no"
     ):
         found["lr_scheduler_type"] = (
             "needs an evaluation to follow",
@@ -110,4 +110,4 @@ def training_arguments(settings: RunView) -> Iterator[Fault]:
     if low is not None and high is not None and low > high:
         found["vllm_importance_sampling_clip_min"] = "is above the clip's maximum", "Swap the two."
     for name, (why, fix) in found.items():
-        yield settings.fault(settings.where(name), key=name, name=name, why=why, fix=fix)
+        yield view.fault(view.where(name), key=name, name=name, why=why, fix=fix)

@@ -17,36 +17,34 @@ _HANDED_ON = {
 }
 
 
-def started(settings: RunView) -> Engine | None:
+def started(view: RunView) -> Engine | None:
     """The engine, if the installed Unsloth really starts one for this model."""
-    engine = settings.run.unsloth_engine
+    engine = view.run.unsloth_engine
     if engine is None:
         return None
-    settings.certain &= engine.options["fast_inference"].certain
-    if has(settings.facts, "unsloth.fast_model_starts_engine"):
+    view.certain &= engine.options["fast_inference"].certain
+    if has(view.facts, "unsloth.fast_model_starts_engine"):
         return engine
-    return engine if _loads_itself(settings, engine) else None
+    return engine if _loads_itself(view, engine) else None
 
 
-def _loads_itself(settings: RunView, engine: Engine) -> bool:
-    if engine.command != "FastLanguageModel" or any(
-        engine_option(settings, engine, name) for name in _HANDED_ON
-    ):
+def _loads_itself(view: RunView, engine: Engine) -> bool:
+    if engine.command != "FastLanguageModel" or any(engine_option(view, engine, name) for name in _HANDED_ON):
         return False
-    if (kind := settings.model().type) is None:
+    if (kind := view.model().type) is None:
         raise Unsettled("model.type")
     return kind in _OWN_TYPES
 
 
 @run_check
-def refused(settings: RunView) -> Iterator[Fault]:
-    engine = settings.run.unsloth_engine
+def refused(view: RunView) -> Iterator[Fault]:
+    engine = view.run.unsloth_engine
     for name, feature in (*_HANDED_ON.items(), ("trust_remote_code", "unsloth.engine_refuses_remote_code")):
         if (
             engine
             and name in engine.options
-            and has(settings.facts, feature)
-            and engine_option(settings, engine, name)
-            and (name in _HANDED_ON or _loads_itself(settings, engine))
+            and has(view.facts, feature)
+            and engine_option(view, engine, name)
+            and (name in _HANDED_ON or _loads_itself(view, engine))
         ):
-            yield settings.fault(engine.options[name].location, key=name, name=name)
+            yield view.fault(engine.options[name].location, key=name, name=name)

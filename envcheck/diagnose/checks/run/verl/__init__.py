@@ -1,0 +1,1 @@
+"""The checks of verl's own options."""
