@@ -1,7 +1,7 @@
 """The training frameworks that envcheck knows: one file each, in rules/frameworks."""
 
 import functools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any
@@ -24,6 +24,7 @@ class Framework:
     patches_imports: bool = False  # it adds names to other packages, which their own files do not show
     forks_keep_version: bool = False  # so a checkout's version does not say what its code does
     telling_options: Sequence[str] = ()  # only it and its forks have these; one that ends in a dot is a table
+    recipe_keys: Sequence[Sequence[str]] = ()  # a file with all the keys of one of these is its whole config
     grpo_entry: str | None = None  # the `Run.entry` that trains with GRPO
     training_arguments: str | None = None  # the class of transformers that its options extend
     ray_entries: Sequence[str] = ()  # patterns for the entries whose workers Ray starts
@@ -74,6 +75,12 @@ def framework_told_by(options: Iterable[str]) -> Framework | None:
     """The one that these option names give away."""
     names = list(options)
     return next((each for each in frameworks() if each.is_told_by(names)), None)
+
+
+def framework_of_recipe(keys: Collection[str]) -> Framework | None:
+    return next(
+        (each for each in frameworks() if any(set(marks) <= set(keys) for marks in each.recipe_keys)), None
+    )
 
 
 def dialect(run: Run) -> Framework | None:

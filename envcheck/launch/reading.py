@@ -104,9 +104,9 @@ def _choose(
         and training
         and (_is_recognised(training.run) or not (files.of_kind("python") or files.of_kind("recipe")))
     ):
-        return launch, training
+        return training.relaunch or launch, training
     # The script or recipe was given under another name than the command uses, or no command starts it.
-    if launch and training and launch.launcher != "python":
+    if launch and training and launch.launcher not in ("python", None):
         unlaunched = read_unlaunched(files, facts, launch.command.variables)
         return launch, replace(training, run=unlaunched)
     return None, Training(read_unlaunched(files, facts, transcript.exported))

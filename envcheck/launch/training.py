@@ -6,11 +6,17 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from envcheck.catalog.frameworks import Framework, framework_told_by
+from envcheck.catalog.frameworks import Framework, framework_of_recipe, framework_told_by
 from envcheck.catalog.vocabulary import vocabulary
 from envcheck.launch.files import Files
 from envcheck.launch.flags import Arguments
-from envcheck.launch.frameworks.command_line import Training, read_flags_and_recipe, recipe_options, script_of
+from envcheck.launch.frameworks.command_line import (
+    Training,
+    nested_options,
+    read_flags_and_recipe,
+    recipe_options,
+    script_of,
+)
 from envcheck.launch.frameworks.registry import framework_modules
 from envcheck.launch.frameworks.verl import read_hydra_command
 from envcheck.launch.hydra import is_override
@@ -40,6 +46,17 @@ def read_training(launch: Launch, files: Files, facts: Facts) -> Training:
 def read_unlaunched(files: Files, facts: Facts, variables: Mapping[str, Setting]) -> Run:
     """The run of a Python script or a recipe that no command starts."""
     recipe = next(iter(files.of_kind("recipe")), None)
+    if recipe and (owner := framework_of_recipe(recipe.keys)):
+        at = Location(str(recipe.path))
+        return Run(
+            owner.name,
+            owner.grpo_entry,
+            at,
+            options=nested_options(recipe),
+            options_whole=True,
+            own_options=frozenset(),
+            variables=variables,
+        )
     told = framework_told_by(recipe.keys) if recipe else None
     if recipe and told and any(name.endswith(".") for name in told.telling_options):
         # Its options are dotted keys.

@@ -53,7 +53,7 @@ def estimate_memory(facts: Facts) -> Estimate:
     if run is None:
         return _unknown("the run: name its launch files, or pass --model")
     if family(run) is None:
-        return _unknown("a run that is modelled: GRPO in TRL or a trainer built on it, or verl with FSDP")
+        return _unknown("a run that is modelled: GRPO in TRL, ms-swift or Unsloth, or verl with FSDP")
     if model is None or shape is None:
         named = run.get("model")
         if named is None:

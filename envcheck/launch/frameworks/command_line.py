@@ -16,6 +16,7 @@ class Training:
     run: Run
     arguments: Arguments = field(default_factory=Arguments)
     accelerate_flags: Mapping[str, Setting] | None = None  # those that a framework's program hands on
+    relaunch: Launch | None = None  # the launcher that a framework's program runs in its own place
 
 
 def read_flags_and_recipe(launch: Launch, files: Files) -> Training:
@@ -60,6 +61,11 @@ def recipe_options(recipe: Document | None) -> tuple[dict[str, Setting], dict[st
         if key.startswith("env.")
     }
     return top_level({key: item for key, item in keys.items() if not key.startswith("env.")}), variables
+
+
+def nested_options(recipe: Document | None) -> dict[str, Setting]:
+    """For a config with tables of options: each table as a whole, and each of its keys by dotted name."""
+    return {**top_level(recipe.keys), **recipe.keys} if recipe else {}
 
 
 def script_of(launch: Launch, files: Files) -> Document | None:
