@@ -53,9 +53,14 @@ def read(release: Published) -> list[str] | None:
 def pack(records: Records) -> dict[str, Any]:
     files = {package: _pack(package, records[package]) for package in records}
     day = max(release.date for rows in records.values() for release, _ in rows)
-    # With these, telling that a version is newer than the index opens no package's file.
+    # Every run asks these two things of every package, and need not open each one's file for them.
     newest = {package: file["releases"][-1]["version"] for package, file in files.items() if file["releases"]}
-    return {**files, "_index": {"date": day.isoformat(), "packages": sorted(files), "newest": newest}}
+    yanked = {
+        package: [row["version"] for row in file["releases"] if row.get("yanked")]
+        for package, file in files.items()
+    }
+    summary = {"date": day.isoformat(), "packages": sorted(files), "newest": newest, "yanked": yanked}
+    return {**files, "_index": summary}
 
 
 def _pack(package: str, records: Sequence[tuple[Published, list[str] | None]]) -> dict[str, Any]:
