@@ -48,7 +48,7 @@ BROKEN = {
 INSTALLS = {
     "requirements.txt": "trl==0.19.1\n" + each("@@\n--extra-index-url @@\nvllm @ @@"),
     "install.sh": each("pip install trl>=0.1 '@@'"),
-    "Dockerfile": f"FROM python:3.11\nARG HF_TOKEN={MARK}word\nRUN pip install trl>=0.1\n"
+    "Dockerfile": f"FROM python:3.11\nARG HF_TOKEN={MARK}word\nRUN pip install trl>=0.1 $HF_TOKEN==\n"
     + each("RUN pip install trl>=0.1 '@@'"),
     "environment.yml": "name: a\ndependencies:\n  - python=3.11\n  - pip:\n" + each("    - 'trl @@'"),
 }
