@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from envcheck.catalog.frameworks import framework_of_recipe
 from envcheck.errors import InputError
 from envcheck.launch.configs import read_config
 from envcheck.launch.notebooks import read_notebook
@@ -116,5 +117,7 @@ def _fenced(markdown: str) -> str:
 
 
 def _kind_of(keys: Mapping[str, Setting]) -> Kind:
+    if framework_of_recipe(keys):
+        return "recipe"
     top = {key.partition(".")[0] for key in keys}
     return next((kind for kind, marks in _MARKS if any(map(marks.fullmatch, top))), "config")

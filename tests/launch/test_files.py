@@ -34,7 +34,7 @@ def test_the_kind_is_told_from_the_content(kind, encoding, line_end, write):
 @pytest.mark.parametrize(
     ("name", "text"),
     [
-        ("train.sh", "axolotl train config.yml\n"),
+        ("train.sh", "oumi train config.yml\n"),
         ("job.slurm", "make train\n"),
         ("file.txt", "# SFT\nautotrain llm --train --peft\n"),
         ("file.txt", "./train \\\n    lr=1e-6\n"),
