@@ -4,14 +4,21 @@ Each answer is printed as a line of JSON at once, so that those before a hang ar
 The one argument is the folder that holds NVIDIA's pynvml.
 """
 
+from __future__ import annotations
+
 import ctypes
-import json
 import sys
-from collections.abc import Callable
-from typing import Any
+
+# Importing json and typing takes half of this script's time on a machine with no driver.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
 
 
 def say(**answer: Any) -> None:
+    import json
+
     print(json.dumps(answer), flush=True)
 
 
@@ -20,7 +27,7 @@ def main() -> None:
         try:
             ctypes.CDLL("libnvidia-ml.so.1")
         except OSError:  # spares importing pynvml
-            say(state="missing")
+            print('{"state": "missing"}')
             return
     sys.path.append(sys.argv[1])
     import pynvml as nvml
