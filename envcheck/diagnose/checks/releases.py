@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from packaging.version import Version
+
 from envcheck.catalog import index
 from envcheck.catalog.declared import declared
 from envcheck.catalog.rules import Remedy
@@ -31,8 +33,11 @@ def enforced_by_transformers(facts: Facts) -> Iterator[Fault]:
 
 
 def yanked(facts: Facts) -> Iterator[Fault]:
-    for name in index.packages():
-        release = index.release(name, facts.version(name)) if name in facts.packages else None
+    for name, versions in index.load("releases", "_index")["yanked"].items():
+        installed = parse_version(facts.version(name))
+        if installed is None or Version(installed.public) not in map(Version, versions):
+            continue  # spares opening the package's file
+        release = index.release(name, facts.version(name))
         if release and release.yanked:
             yield Fault(
                 values={"package": f"{name} {release.version}"},
