@@ -16,7 +16,7 @@ def finish(report: Report, form: str, *, strict: bool = False, verbose: bool = F
     colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     width = min(100, shutil.get_terminal_size((100, 24)).columns)
     show(render(report, form, TextStyle(width, colour, verbose)))
-    sys.exit(int(report.fails(strict=strict)))
+    sys.exit(3 if report.undecided else int(report.fails(strict=strict)))
 
 
 def show(text: str) -> None:

@@ -62,6 +62,9 @@ class Report:
     changes: tuple[Change, ...] | None = None
     nodes: int | None = None  # of a cluster, silent ones included
     passed: int = 0  # checks that had the facts they need and found nothing
+    stand_ins: tuple[str, ...] | None = None  # what a rehearsal replaced or made small
+    log: str | None = None  # the file that holds a rehearsal's whole output
+    undecided: bool | None = None  # a rehearsal stopped for a reason of its own
 
     def __post_init__(self) -> None:
         # Findings quote the user's files and logs. Hiding secrets here means that no check can forget to.
@@ -70,8 +73,10 @@ class Report:
 
     def fails(self, *, strict: bool = False) -> bool:
         failing = ("error", "warning") if strict else ("error",)
-        return any(finding.severity in failing for finding in self.findings) or any(
-            stage.status == "failed" for stage in self.stages or ()
+        return (
+            bool(self.undecided)
+            or any(finding.severity in failing for finding in self.findings)
+            or any(stage.status == "failed" for stage in self.stages or ())
         )
 
 

@@ -18,8 +18,9 @@ def render_json(report: Report) -> str:
     for key in ("stages", "lock", "memory", "changes"):
         if (part := getattr(report, key)) is not None:
             record[key] = list(map(asdict, part)) if isinstance(part, tuple) else asdict(part)
-    if report.nodes is not None:
-        record["nodes"] = report.nodes
+    for key in ("nodes", "stand_ins", "log", "undecided"):
+        if (value := getattr(report, key)) is not None:
+            record[key] = value
     return json.dumps(record, indent=2)
 
 

@@ -8,6 +8,7 @@ from envcheck.records.findings import SEVERITIES, Change, Finding, Report, Stage
 from envcheck.report.layout import INDENT, TextStyle, headed, printable, wrapped
 from envcheck.report.lock import lock_lines
 from envcheck.report.memory import memory_lines
+from envcheck.report.rehearsal import rehearsal_summary, stand_in_lines
 
 
 def render_text(report: Report, style: TextStyle) -> str:
@@ -26,6 +27,8 @@ def parts(report: Report, style: TextStyle) -> list[str]:
         blocks.append(_changes(report.changes))
     if report.stages:
         blocks.append(line for stage in report.stages for line in _stage(stage, style))
+    if report.stand_ins:
+        blocks.append(stand_in_lines(report.stand_ins, style))
     if style.verbose and report.unchecked:
         blocks.append(_unchecked(report.unchecked, style))
     return ["\n".join(block) for block in blocks]
@@ -66,6 +69,8 @@ def _changes(changes: Sequence[Change]) -> Iterator[str]:
 
 
 def summary(report: Report, style: TextStyle) -> str:
+    if report.stand_ins is not None:
+        return rehearsal_summary(report)
     if report.stages is not None:
         return _stages_summary(report.stages)
     counts = Counter(finding.severity for finding in report.findings)
