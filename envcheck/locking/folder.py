@@ -16,7 +16,7 @@ def check_writable(folder: Path, names: Iterable[str]) -> record.Record | None:
     """The folder's present record, if it has one. Raises if writing `names` would lose someone's work."""
     if os.path.lexists(folder) and not folder.is_dir():
         raise InputError(f"{folder} is not a folder")
-    previous = record.read_record(folder) if os.path.lexists(folder / record.NAME) else None
+    previous = record.record_in(folder)
     for name in names:
         path = folder / name
         if os.path.lexists(path) and not (previous and is_as_written(path, previous)):

@@ -1,8 +1,9 @@
 """Pinned, hashed packages, and their text in pip's format."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Literal
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
@@ -14,12 +15,20 @@ from envcheck.versions import canonical
 _PIN = re.compile(r"^([\w.-]+)(?:\[.*\])?(?:==([^\s;]+)| @ (\S+))(.*(?:\n +--hash=.*)*)", re.MULTILINE)
 
 
+Kind = Literal["wheel", "source", "git", "checkout"]
+
+
 @dataclass(frozen=True)
 class Pin:
     name: str
-    version: str
-    hashes: tuple[str, ...] = ()  # "sha256:..."
-    url: str | None = None
+    version: str  # empty where only a build would tell
+    hashes: tuple[str, ...] = ()  # "sha256:..."; a commit and a checkout have none
+    url: str | None = None  # of a commit, as pip takes it: git+https://host/name@COMMIT#subdirectory=folder
+    kind: Kind = "wheel"
+    path: str | None = None  # of a checkout, from the repository's root: "." or "src/trainer"
+    editable: bool = False
+    build_requires: tuple["Pin", ...] = ()  # the wheels that its build needs, with all that those require
+    compiles_cuda: bool = False  # its build needs nvcc and the locked torch
 
     @property
     def spec(self) -> str:
@@ -27,6 +36,8 @@ class Pin:
 
     @property
     def package(self) -> Package:
+        if self.kind in ("git", "checkout"):
+            return Package(self.name, self.version, origin="vcs" if self.kind == "git" else "editable")
         # PyTorch's own builds are known by their version, wherever they came from.
         if self.url is None or (self.name.startswith("torch") and "+" in self.version):
             return Package(self.name, self.version)
@@ -41,12 +52,24 @@ def wheel_pin(name: str, url: str, hashes: tuple[str, ...] = ()) -> Pin:
     return Pin(canonical(name), str(version), hashes, url)
 
 
-def read_pins(text: str) -> dict[str, Pin]:
-    """The pins in a file that uv or envcheck wrote. Its options and comments are dropped."""
+def read_pins(text: str, versions: Mapping[str, str] | None = None) -> dict[str, Pin]:
+    """The named pins in a file that uv or envcheck wrote. Its options and comments are dropped.
+
+    The file has no version for a commit or a source archive given by URL, so `versions` gives those, by name.
+    Nor does it say which releases of an index are sources: each comes back as a wheel.
+    """
     pins = []
     for name, version, url, rest in _PIN.findall(text):
         hashes = tuple(re.findall(r"--hash=(\S+)", rest))
-        pins.append(wheel_pin(name, url, hashes) if url else Pin(canonical(name), version, hashes))
+        if not url:
+            pins.append(Pin(canonical(name), version, hashes))
+        elif file_name(url).endswith(".whl"):
+            pins.append(wheel_pin(name, url, hashes))
+        else:
+            known = (versions or {}).get(canonical(name), "")
+            pins.append(
+                Pin(canonical(name), known, hashes, url, "git" if url.startswith("git+") else "source")
+            )
     return {pin.name: pin for pin in pins}
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -15,6 +16,22 @@ FORMAT = 1
 
 
 @dataclass(frozen=True)
+class Given:
+    """The request in the user's own words, which `lock --add` reads again."""
+
+    wanted: tuple[str, ...] = ()  # profiles, specs, and paths from the repository's root
+    added: tuple[str, ...] = ()  # the specs of --with and --add
+    project_extras: tuple[str, ...] = ()
+    build: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Repository:
+    root: str  # from the lock folder
+    imports: tuple[str, ...] = ()  # the installed modules that its training entry points import
+
+
+@dataclass(frozen=True)
 class Asked:
     requirements: tuple[str, ...]
     constraints: tuple[str, ...]
@@ -23,6 +40,7 @@ class Asked:
     overrides: tuple[str, ...] = ()
     flash_attn: str | None = None  # as --flash-attn
     torch_backend: str | None = None  # the tag of PyTorch's own index, if torch came from there
+    given: Given = Given()  # empty in a lock of format 1, which kept only the requirements
 
 
 @dataclass(frozen=True)
@@ -57,6 +75,7 @@ class Record:
     untested: bool = False  # it may hold releases that are newer than the index, and so than every rule
     advice: tuple[str, ...] = ()  # what `lock` said of how to use it
     verified: tuple[Verification, ...] = ()
+    repository: Repository | None = None
 
 
 def digest(data: bytes) -> str:
@@ -87,3 +106,8 @@ def read_record(folder: Path) -> Record:
     except ValidationError as error:
         first = error.errors()[0]
         raise InputError(f"{path} is damaged: {'.'.join(map(str, first['loc']))}: {first['msg']}") from error
+
+
+def record_in(folder: Path) -> Record | None:
+    """The folder's record, or None if it is no lock folder yet."""
+    return read_record(folder) if os.path.lexists(folder / NAME) else None
