@@ -134,6 +134,23 @@ class ScriptMistake:
 
 
 @dataclass(frozen=True)
+class Unread:
+    """A part of the launch files that reading them does not settle."""
+
+    location: Location
+    what: str  # a sentence: "train.py was not found."
+
+
+@dataclass(frozen=True)
+class RunReading:
+    """How a report understood the launch files."""
+
+    read_as: tuple[str, ...]  # a sentence for each run: "Read train.sh as TRL 1.13.0's GRPO on 8 GPUs."
+    unread: tuple[Unread, ...] = ()
+    rehearse: str | None = None  # the command that would run what was not read
+
+
+@dataclass(frozen=True)
 class Run:
     # Whose own trainer runs: the name of a file in rules/frameworks, or other (a fork, a plain Trainer).
     framework: str | None = None
@@ -173,6 +190,9 @@ class Run:
     unknown_trainer: Location | None = None
     # The source of each of the user's Python files, by path.
     scripts: Mapping[str, str] = field(default_factory=dict)
+    unread: tuple[Unread, ...] = ()
+    # The further runs that the same files start: a sweep, a second command, another branch.
+    others: tuple["Run", ...] = ()
 
     def get(self, name: str) -> Setting | None:
         """A setting whose value is known."""
