@@ -51,6 +51,17 @@ def within(version: str | None, bounds: str) -> bool | None:
     return None if None in verdicts else True
 
 
+def minor(version: str) -> str:
+    """The release series, which is "2.5" for "2.5.1+cu121"."""
+    return ".".join(map(str, minor_numbers(version))) or version
+
+
+def minor_numbers(version: str) -> tuple[int, ...]:
+    """The release series in a form that sorts: (2, 5). Empty if this is no version."""
+    parsed = parse_version(version)
+    return parsed.release[:2] if parsed else ()
+
+
 def admits_python(specifier: SpecifierSet | str, python: str) -> bool:
     """Whether a requires-python range admits this Python. "3.10" stands for any of its patch releases."""
     versions = [python] if python.count(".") > 1 else (f"{python}.{patch}" for patch in range(100))

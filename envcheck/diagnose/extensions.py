@@ -7,6 +7,7 @@ from envcheck.catalog import index
 from envcheck.catalog.builds import host_arch, torch_build
 from envcheck.catalog.cuda import major
 from envcheck.catalog.declared import binding
+from envcheck.catalog.features import has
 from envcheck.catalog.flash_attn import official_wheels
 from envcheck.catalog.rules import Remedy
 from envcheck.catalog.torch_builds import local_tag
@@ -83,8 +84,7 @@ def public_version(package: Package) -> str:
 def vllm_for_cuda12(facts: Facts) -> Iterator[Remedy]:
     """PyPI's vLLM is for CUDA 13 from 0.20. Upstream also builds it for 12.9, which serves a 12.8 torch."""
     vllm = facts.packages["vllm"]
-    # github.com/vllm-project/vllm/issues/42756 and 44335. Nothing confirms such a wheel past 0.28.
-    offered = is_published(facts, vllm) and within(vllm.version, ">=0.20,<0.29")
+    offered = is_published(facts, vllm) and has(facts, "vllm.cuda12_wheel")
     if offered and torch_build(facts).cuda in ("12.8", "12.9"):
         yield Remedy(install=(f"vllm=={public_version(vllm)}+cu129",))
 

@@ -16,7 +16,7 @@ from envcheck.records.facts import Facts
 from envcheck.records.findings import Severity
 from envcheck.records.installs import InstallPlan, InstallStep, Prediction, RequirementLine
 from envcheck.requirements.predict.candidates import TORCH_FAMILY, has_wheel, pin_of, refusal
-from envcheck.versions import parse_version, within
+from envcheck.versions import minor, parse_version, within
 
 
 def unreadable(facts: Facts) -> Iterator[Fault | Unknown]:
@@ -105,7 +105,7 @@ def not_for_target(facts: Facts) -> Iterator[Fault]:
             else None
         )
         if tag and within(facts.python, f"==3.{tag[1]}.*") is False:
-            wanted = "cp" + flash_attn.minor(str(facts.python)).replace(".", "")
+            wanted = "cp" + minor(str(facts.python)).replace(".", "")
             fix = f"Name its {wanted} wheel, or pass --python-version 3.{tag[1]} if that is the target."
             yield _fault(requirement, fix, problem=f"This wheel is for Python 3.{tag[1]}, not {facts.python}")
 

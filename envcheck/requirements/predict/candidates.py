@@ -13,7 +13,7 @@ from envcheck.catalog.declared import binding
 from envcheck.catalog.torch_builds import cuda_builds, local_tag
 from envcheck.records.facts import Facts
 from envcheck.records.installs import InstallStep
-from envcheck.versions import parse_version, within
+from envcheck.versions import minor, parse_version, within
 
 TORCH_FAMILY = ("torch", "torchvision", "torchaudio")
 
@@ -79,7 +79,7 @@ def refusal(release: index.Release, target: Facts) -> str | None:
     if not release.has_wheel(arch=machine.arch):
         return f"has no wheel for Linux {machine.arch or ''}".strip()
     if not release.has_wheel(target.python, machine.arch):
-        return f"has no wheel for Python {'.'.join(str(target.python).split('.')[:2])}"
+        return f"has no wheel for Python {minor(str(target.python))}"
     return f"has no wheel for glibc {machine.glibc}"
 
 

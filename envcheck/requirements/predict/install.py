@@ -7,12 +7,11 @@ from packaging.specifiers import SpecifierSet
 
 from envcheck.catalog import index
 from envcheck.catalog.declared import binding
-from envcheck.catalog.flash_attn import minor
 from envcheck.records.facts import Build, Facts, Origin, Package
 from envcheck.records.installs import Conflict, DryRun, InstallPlan, InstallStep, Prediction, RequirementLine
 from envcheck.requirements.predict.candidates import Candidates
 from envcheck.requirements.predict.greedy import GreedyResolver
-from envcheck.versions import parse_version
+from envcheck.versions import minor, parse_version
 
 _ORIGINS: Mapping[str, Origin] = {"wheel": "file", "tree": "vcs", "conda": "conda"}
 _SEEDED = frozenset({"pip", "setuptools", "wheel"})  # a new environment may or may not have them
