@@ -26,6 +26,31 @@ class RequirementLine:
     role: Role = "requirement"
     problem: str | None = None  # why an installer cannot read it
     unquoted: bool = False  # the shell takes its > for a redirection, so the installer sees no range
+    editable: bool = False
+    index: str | None = None  # the URL of the only index that may supply it; may hold credentials
+
+
+@dataclass(frozen=True)
+class UvIndex:
+    """An entry of tool.uv.index."""
+
+    url: str  # may hold credentials
+    name: str | None = None
+    explicit: bool = False  # it supplies only the requirements that name it
+    default: bool = False  # it replaces PyPI, and is asked last
+    flat: bool = False  # a list of files, as for --find-links
+
+
+@dataclass(frozen=True)
+class LocalPackage:
+    """A project in a folder, as far as its files tell without a build."""
+
+    name: str  # canonical
+    folder: Path
+    version: str | None = None  # None where only a build would tell
+    editable: bool = True
+    extras: tuple[str, ...] = ()  # those that are installed
+    build_requires: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -33,7 +58,8 @@ class InstallStep:
     """One run of an installer."""
 
     requirements: tuple[RequirementLine, ...]
-    index_options: tuple[str, ...] = ()  # "--extra-index-url=..."; may hold credentials
+    # Such as "--extra-index-url=...", "--trusted-host=...", "--no-index" and "--pre"; may hold credentials.
+    index_options: tuple[str, ...] = ()
     resolves: bool = True  # False under --no-deps, and for a lock file
     upgrades: bool = False
     isolated: bool = True  # False under --no-build-isolation
