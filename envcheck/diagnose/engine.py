@@ -6,6 +6,7 @@ from envcheck.catalog.rules import Rule, bundled_rules
 from envcheck.diagnose.applicability import applies
 from envcheck.diagnose.findings import finding_of
 from envcheck.diagnose.judge import Hit, judge, root_causes
+from envcheck.diagnose.runs import reading_of, with_other_run
 from envcheck.diagnose.wording import fill
 from envcheck.records.facts import Facts
 from envcheck.records.findings import Finding, Report, Unchecked
@@ -31,7 +32,8 @@ def diagnose(facts: Facts, rules: Sequence[Rule] | None = None) -> Report:
                 found.append(outcome)
             elif applies(rule, facts) is not False:
                 unchecked[Unchecked(rule.id, outcome.needs, outcome.how)] = None
-    return Report(findings_of(found, facts, rules, found), tuple(unchecked), passed=passed)
+    findings = findings_of(found, facts, rules, found)
+    return Report(findings, tuple(unchecked), passed=passed, reading=reading_of(facts))
 
 
 def findings_of(
@@ -56,7 +58,7 @@ def findings_of(
 
 
 def _finding(hit: Hit, fix: str, facts: Facts) -> Finding:
-    rule, fault = hit.rule, hit.fault
+    rule, fault, facts = hit.rule, hit.fault, with_other_run(facts, hit.other_run)
     title = fill(rule.title, fault.values, facts)
     detail = " ".join([fill(rule.detail, fault.values, facts), *hit.caveats])
     return finding_of(rule, hit.severity, title, detail, fix, location=fault.location, excerpt=fault.excerpt)

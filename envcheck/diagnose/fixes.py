@@ -10,6 +10,7 @@ from packaging.requirements import Requirement
 from envcheck.catalog.rules import Remedy, Rule
 from envcheck.diagnose import after_install, wording
 from envcheck.diagnose.judge import Hit, hits, root_causes
+from envcheck.diagnose.runs import with_other_run
 from envcheck.records.facts import Facts
 from envcheck.records.findings import SEVERITIES
 from envcheck.versions import canonical
@@ -106,9 +107,10 @@ def describe(fix: Fix | None, facts: Facts) -> str:
 
 def _filled(hit: Hit, facts: Facts) -> Iterator[Remedy]:
     yield from hit.fault.remedies
+    its_facts = with_other_run(facts, hit.other_run)
 
     def fill(template: str) -> str:
-        return " ".join(wording.fill(template, hit.fault.values, facts).split())
+        return " ".join(wording.fill(template, hit.fault.values, its_facts).split())
 
     for fix in hit.rule.fixes:
         yield Remedy(fill(fix.text), tuple(map(fill, fix.install)), tuple(map(fill, fix.uninstall)))

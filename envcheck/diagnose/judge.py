@@ -7,12 +7,12 @@ from functools import cache
 
 from envcheck.catalog.frameworks import frameworks
 from envcheck.catalog.rules import Remedy, Rule
-from envcheck.diagnose import rule_facts
+from envcheck.diagnose import rule_facts, runs
 from envcheck.diagnose.conditions import Verdict, evaluate, named_facts
 from envcheck.diagnose.outcome import Check, Fault, Unknown
 from envcheck.records.facts import Facts
 from envcheck.records.findings import SEVERITIES, Severity
-from envcheck.records.run import Location
+from envcheck.records.run import Location, Run
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class Hit:
     fault: Fault
     severity: Severity
     caveats: tuple[str, ...] = ()
+    other_run: Run | None = None  # the run that has the fault, if that is not the first
 
     @property
     def identity(self) -> tuple[str, frozenset[str], str]:
@@ -41,6 +42,19 @@ def judge(rule: Rule, facts: Facts) -> Iterator[Hit | Unknown]:
     """Each fault that the rule finds, and each fact that it lacks. It yields nothing if all is well."""
     if not rule.is_judged:
         return
+    told: set[object] = set()  # a fault that several runs share is told once
+    for other_run in runs.runs_to_judge(rule, facts):
+        earlier = frozenset(told)
+        for outcome in _judge_one_run(rule, runs.with_other_run(facts, other_run)):
+            if isinstance(outcome, Unknown):
+                yield outcome
+            elif (mark := (outcome.identity, outcome.fault.location, outcome.severity)) not in earlier:
+                told.add(mark)
+                yield replace(outcome, other_run=other_run) if other_run else outcome
+    yield from runs.unread_by(rule, facts)
+
+
+def _judge_one_run(rule: Rule, facts: Facts) -> Iterator[Hit | Unknown]:
     when = evaluate(rule.when, facts)
     if when.holds is False or (rule.unless and evaluate(rule.unless, facts).holds):
         return

@@ -7,7 +7,7 @@ from typing import Literal
 from envcheck.records.lock import Locked
 from envcheck.records.memory import Memory
 from envcheck.records.redaction import redacted
-from envcheck.records.run import Location
+from envcheck.records.run import Location, RunReading
 
 Severity = Literal["error", "warning", "note"]
 Evidence = Literal["rule", "proof", "run"]
@@ -65,6 +65,7 @@ class Report:
     stand_ins: tuple[str, ...] | None = None  # what a rehearsal replaced or made small
     log: str | None = None  # the file that holds a rehearsal's whole output
     undecided: bool | None = None  # a rehearsal stopped for a reason of its own
+    reading: RunReading | None = None  # set if launch files were given
 
     def __post_init__(self) -> None:
         # Findings quote the user's files and logs. Hiding secrets here means that no check can forget to.
@@ -87,4 +88,5 @@ def combined(reports: Sequence[Report]) -> Report:
         tuple(sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity))),
         tuple(dict.fromkeys(item for report in reports for item in report.unchecked)),
         passed=min((report.passed for report in reports if report.passed), default=0),
+        reading=next((report.reading for report in reports if report.reading), None),
     )

@@ -139,6 +139,7 @@ class Unread:
 
     location: Location
     what: str  # a sentence: "train.py was not found."
+    hides_a_run: bool = False  # it may train, in a way that no check has seen
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ def render_json(report: Report) -> str:
         "findings": list(map(_finding, report.findings)),
         "unchecked": list(map(asdict, report.unchecked)),
     }
-    for key in ("stages", "lock", "memory", "changes"):
+    for key in ("stages", "lock", "memory", "changes", "reading"):
         if (part := getattr(report, key)) is not None:
             record[key] = list(map(asdict, part)) if isinstance(part, tuple) else asdict(part)
     for key in ("nodes", "stand_ins", "log", "undecided"):

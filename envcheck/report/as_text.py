@@ -8,6 +8,7 @@ from envcheck.records.findings import SEVERITIES, Change, Finding, Report, Stage
 from envcheck.report.layout import INDENT, TextStyle, headed, printable, wrapped
 from envcheck.report.lock import lock_lines
 from envcheck.report.memory import memory_lines
+from envcheck.report.reading import reading_lines
 from envcheck.report.rehearsal import rehearsal_summary, stand_in_lines
 
 
@@ -31,6 +32,8 @@ def parts(report: Report, style: TextStyle) -> list[str]:
         blocks.append(stand_in_lines(report.stand_ins, style))
     if style.verbose and report.unchecked:
         blocks.append(_unchecked(report.unchecked, style))
+    if report.reading and (report.reading.read_as or report.reading.unread):
+        blocks.append(reading_lines(report.reading, style))
     return ["\n".join(block) for block in blocks]
 
 
@@ -81,7 +84,9 @@ def summary(report: Report, style: TextStyle) -> str:
         if report.unchecked:
             line += f" {_counted(len(report.unchecked), 'package')} could not be compared."
         return line
-    line = (found or "Nothing found") + (f" on {_counted(report.nodes, 'node')}." if report.nodes else ".")
+    in_part = report.reading and report.reading.unread
+    nothing = "Nothing found in what could be read" if in_part else "Nothing found"
+    line = (found or nothing) + (f" on {_counted(report.nodes, 'node')}." if report.nodes else ".")
     if report.passed:
         line += f" {_counted(report.passed, 'check')} passed."
     if waiting := len({item.id for item in report.unchecked}):
