@@ -9,6 +9,7 @@ from envcheck.commands.arguments import StrPath
 from envcheck.commands.facts import collect, with_run
 from envcheck.commands.rulebook import chosen_rules
 from envcheck.commands.target import StatedTarget, with_target
+from envcheck.diagnose.findings import reported
 from envcheck.errors import InputError
 from envcheck.records.facts import Facts
 from envcheck.records.findings import Report, Unchecked
@@ -42,8 +43,8 @@ def explain(
     from envcheck.logs.cause import explain_log
     from envcheck.logs.evidence import wrote
     from envcheck.logs.failures import read_log
+    from envcheck.logs.file import read_file
     from envcheck.logs.lines import read_lines
-    from envcheck.logs.stream import read_passages
 
     name = os.fspath(log)
     if name == dump == "-":
@@ -51,7 +52,8 @@ def explain(
     stated = StatedTarget(gpu, driver, python_version, glibc, arch)
     chosen = chosen_rules(ignore, rules)
     found = None if python is None and dump is None else collect(python, dump)
-    read = read_log(read_lines(read_passages(name)))
+    file = read_file(name)
+    read = read_log(read_lines(file.passages))
     if found is None:
         # Logs travel, so the environment at hand counts only if it can be the one that crashed.
         with suppress(InputError):
@@ -61,4 +63,6 @@ def explain(
     facts = with_target(found or Facts(), stated)
     facts = with_run(facts, files)
     report = explain_log(read, facts, chosen, None if name == "-" else name)
+    if file.cut:
+        report = replace(report, findings=(*report.findings, *reported("log-cut", chosen)))
     return report if found else replace(report, unchecked=(*report.unchecked, _ELSEWHERE))

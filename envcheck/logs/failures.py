@@ -9,10 +9,13 @@ from envcheck.logs.lines import Line
 
 _HEADER = re.compile(r"Traceback \(most recent call last\)|^Traceback:$")
 _FRAMES = (
-    re.compile(r'File "(?P<path>[^"]+)", line \d+(?:,? in (?P<function>\S+))?'),
-    re.compile(r"^(?:File |│ )(?P<path>[~/A-Z][^:]*(?::\\[^:]*)?\.py):\d+(?:,? in (?P<function>[\w.<>]+))?"),
-    re.compile(r"^(?P<path>[~/]\S+\.py) in (?P<function>[\w<>]+)\("),  # Colab
-    re.compile(r"^(?P<path>Cell In ?\[\d+\]), line \d+(?P<function>)"),
+    re.compile(r'File "(?P<path>[^"]+)", line (?P<line>\d+)(?:,? in (?P<function>\S+))?'),
+    re.compile(
+        r"^(?:File |│ )(?P<path>[~/A-Z][^:]*(?::\\[^:]*)?\.py):(?P<line>\d+)(?:,? in (?P<function>[\w.<>]+))?"
+    ),
+    re.compile(r"^(?P<path>[~/]\S+\.py) in (?P<function>[\w<>]+)\((?P<line>)"),  # Colab
+    re.compile(r"^File (?P<path><\w+>):(?P<line>\d+), in (?P<function>[\w.]+)"),
+    re.compile(r"^(?P<path>Cell In ?\[\d+\]), line (?P<line>\d+)(?P<function>)"),
 )
 _CHAIN = re.compile(r"(?P<handled>During handling of the above)|The above exception was the direct cause")
 _EXCEPTION = re.compile(
@@ -22,7 +25,7 @@ _EXCEPTION = re.compile(
 _ANY_EXCEPTION = re.compile(r"(?P<type>(?:[A-Za-z_]\w*\.)*[A-Z]\w*[a-z]\w*)(?::|$)")  # right under a frame
 _DEATH = re.compile(
     r"(?:^|\d )(?:Killed|Segmentation fault|Bus error|Floating point exception|Illegal instruction)"
-    r"(?:$|\s\s|: 9| \(core)|exitcode ?: -(?:4|7|8|9|11)\b|return code = -(?:4|7|8|9|11)\b"
+    r"(?:$|\s\s|: 9| \(core)|exitcode *: -(?:4|7|8|9|11)\b|return code = -(?:4|7|8|9|11)\b"
     r"|\*\*\* SIG(?:SEGV|BUS|FPE|ILL)|Caught signal (?:4|7|8|11)\b|Fatal Python error: (?!Abort)"
     r"|oom[-_]kill|OOMKilled|Killed process \d|killed due to memory pressure|exit code:? 137|DUE TO [A-Z]{4}"
 )
@@ -32,13 +35,13 @@ _FATAL = re.compile(
     r"|^Could not (?:override|append)"
     r"|^Error in call to target|Watchdog caught|\(core dumped\)|failed \(exitcode|exits with return code"
     r"|^A worker died or was killed|Failed to register worker|^ERROR: |[a-z]Error: |NCCL WARN "
-    r"|^\*\*\* SIGTERM"
+    r"|^\*\*\* SIGTERM|Check failed: "
 )
 # A line that _EXCEPTION, _DEATH or _FATAL matches holds one of these words, which are quicker to look for.
 _WORDS = re.compile(
     "rror|RROR|xception|Interrupt|[Kk]ill|fault|exit|SIG|signal|DUE TO|Assert|what|fatal"
     "|not found|interpreter"
-    "|Could not|Watchdog|core dumped|died|Failed to|Illegal|NCCL WARN|CompilerFailed|Triton"
+    "|Could not|Watchdog|core dumped|died|Failed to|Check failed|Illegal|NCCL WARN|CompilerFailed|Triton"
 )
 _STEP = re.compile(
     r"""^\{['"](?:loss|reward|train/)|^step:\d+ - """
@@ -56,6 +59,7 @@ _ENTRIES = ("<module>", "_run_module_as_main")
 _DIGITS = re.compile(r"\d")
 _MESSAGE_LINES = 24
 _ERROR_LINES = 400
+_DUMPED_FRAMES = 100
 _FAILURES = 400  # kept from each end
 _REMARK_BYTES = 120_000
 
@@ -63,6 +67,7 @@ _REMARK_BYTES = 120_000
 class Frame(NamedTuple):
     path: str
     function: str
+    line: str = ""
 
 
 @dataclass
@@ -80,7 +85,9 @@ class Error:
 
     @property
     def text(self) -> str:
-        return "\n".join([*self.trace, *self.message])
+        """What signatures are searched in. A terminal may have wrapped the message, so it is also joined."""
+        joined = " ".join(" ".join(self.message[:3]).split())
+        return "\n".join([*self.trace, *self.message, *([] if joined in self.message else [joined])])
 
 
 @dataclass
@@ -187,13 +194,17 @@ def _take(line: Line, speaker: _Speaker, log: Log) -> bool:
             _begin(line, speaker, log, chained=bool(error) and "Original" in text)
         return True
     if frame := _frame(text):
+        function = (frame["function"] or "").rpartition(".")[2]
+        if error and error.headline.startswith("Fatal Python error") and len(error.frames) < _DUMPED_FRAMES:
+            # faulthandler prints its frames after the message, the innermost first.
+            error.trace.insert(0, text[frame.start() :])
+            error.frames.insert(0, Frame(frame["path"], function, frame["line"]))
+            return True
         if error is None or not tracing:
             error = _begin(line, speaker, log, chained=error is not None)
         if (lead := text[: frame.start()]).strip():
             speaker.prefix = _DIGITS.sub("0", lead.removesuffix("  "))
-        _trace(
-            error, text[frame.start() :], Frame(frame["path"], (frame["function"] or "").rpartition(".")[2])
-        )
+        _trace(error, text[frame.start() :], Frame(frame["path"], function, frame["line"]))
         speaker.strays = 0
         return True
     if speaker.failure and (link := _CHAIN.search(text)):
@@ -210,7 +221,7 @@ def _take(line: Line, speaker: _Speaker, log: Log) -> bool:
         if text[0] not in " │-":
             speaker.strays += 1
         if not (telling and _DEATH.search(text)) and speaker.strays < 8 and len(error.trace) < _ERROR_LINES:
-            _trace(error, text)
+            _trace(error, text if text[0] == " " else f" {text}")  # a paste may have lost the indentation
             return True
     death = telling and _DEATH.search(text)
     continues = error is not None and speaker.failure is not None and line.level == speaker.failure.level
@@ -228,7 +239,7 @@ def _take(line: Line, speaker: _Speaker, log: Log) -> bool:
 
 
 def _frame(text: str) -> re.Match[str] | None:
-    if ".py" not in text and 'File "' not in text and "Cell In" not in text:
+    if ".py" not in text and "File " not in text and "Cell In" not in text:
         return None
     return next(filter(None, (pattern.search(text) for pattern in _FRAMES)), None)
 

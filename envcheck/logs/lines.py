@@ -1,15 +1,13 @@
-"""A log's lines, without colour, and without the prefixes that launchers and loggers add."""
+"""A log's lines, without the prefixes that launchers and loggers add."""
 
 import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from envcheck.logs.printed import printed_lines
 from envcheck.logs.stream import Passage
 
 _LONGEST = 2000  # characters kept from each end of a longer line
-_COLOUR = re.compile(
-    r"(?:\x1b|\\x1b|\\u001b|\^\[|#033|\u241b)\[[\d;?]*[A-Za-z]|\[\d[\d;]*m(?![\w\]])|[\0\ufeff\x1b]"
-)
 _TIME = r"(?:\d{4}[-/]\d\d[-/]\d\d[T _])?\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?"
 _LEVEL = r"DEBUG|INFO|WARNING|WARN|ERROR|CRITICAL|FATAL"
 _PREFIX = re.compile(
@@ -23,6 +21,7 @@ _PREFIX = re.compile(
       | [a-z][\w.-]{{0,60}}\d\ +\|                     # docker compose
     )\ ?
   | \[{_TIME}(?P<engine>(?:\ [DTEP]{{2}}\d+)*)\]\ ?    # SGLang names its ranks here
+  | {_TIME}\ std(?:out|err)\ [FP](?:\ |$)              # containerd and CRI-O
   | {_TIME}(?:\ -\ [\w.]+(?=\ -\ ))?(?:\ -(?=\ [A-Z]{{4}}))?(?:[\ \t]|$)
   | (?P<level>{_LEVEL})(?:\ \d\d-\d\d\ [\d:.]+\ \[?[\w./]+:\d+\]|:[\w.]+:(?!\ )|\ -(?=\ )|\ [\w.]+:\d+\ --)\ ?
   | \[(?P<boxed>{_LEVEL})(?:[|:][\w.:]+)?\]\ ?(?:\[[\w.]+:\d+(?::\w+)?\]\ |{_TIME}\ >>\ )?
@@ -45,22 +44,10 @@ class Line(NamedTuple):
 
 def read_lines(passages: Iterable[Passage]) -> Iterator[Line]:
     for passage in passages:
-        text = _COLOUR.sub("", passage.data.decode(errors="replace"))
-        for number, whole in enumerate(_split(text), 1):
-            for part in whole.split("\r"):
-                if part := part.rstrip():
-                    if len(part) > 2 * _LONGEST:
-                        part = f"{part[:_LONGEST]} … {part[-_LONGEST:]}"
-                    yield from _parsed(None if passage.start else number, part)
-
-
-def _split(text: str) -> Iterator[str]:
-    """As str.split, but a log of millions of tiny lines is never a list."""
-    start = 0
-    while (end := text.find("\n", start)) >= 0:
-        yield text[start:end]
-        start = end + 1
-    yield text[start:]
+        for number, part in printed_lines(passage.data.decode(errors="replace")):
+            if len(part) > 2 * _LONGEST:
+                part = f"{part[:_LONGEST]} … {part[-_LONGEST:]}"
+            yield from _parsed(None if passage.start else number, part)
 
 
 def _parsed(number: int | None, text: str) -> Iterator[Line]:

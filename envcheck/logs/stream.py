@@ -1,20 +1,10 @@
 """A log of any size, cut down to its start, its end and the passages around its errors."""
 
-import gzip
-import io
 import re
-import sys
-import zlib
 from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice, pairwise
-from pathlib import Path
 from typing import NamedTuple
-
-from webencodings import IncrementalDecoder
-
-from envcheck.errors import InputError
-from envcheck.text import NOT_TEXT
 
 CHUNK = 2**20
 _WHOLE = 4  # chunks; a log that is no longer is kept whole
@@ -24,17 +14,34 @@ _PASSAGES = 24  # kept from each end of the middle
 _WORDINGS = 4  # kept of each type of error
 _LOOKS = 40  # per mark and chunk, which bounds the time that a log full of errors takes
 
-# Signs of an error. Each costs a pass over the whole log, so there are few: any other fatal message comes
-# with one of these, or is at the log's end.
-_MARKS = (b"Traceback (most recent call last)", b"Error: ", b"(core dumped)")
-# Where those are too many to look at, these pick out the errors that were not caught.
+# Signs of an error. Each costs a pass over the whole log, so there are few. None holds a space, which a
+# paste may have turned into another character.
+_MARKS = (b"Traceback", b"rror:", b"dumped)", b"Killed")
+# These too are looked for where training has stopped, and where the others are too many to look at.
 _FATAL_MARKS = (
-    b"]: Traceback (most recent call last)",
-    b", in <module>",
+    b"]: Traceback",
+    b"<module>",
+    b"u003cmodule",  # as Docker's JSON spells it
     b"OutOfMemoryError",
-    b"Error executing job",
+    b"overrides:",
+    b"slurmstepd",
+    b"killed",
+    b"-kill",
+    b"exitcode",
+    b"exits",
+    b"Segmentation",
+    b"Floating",
+    b"Illegal",
+    b"Bus",
+    b"SIG",
+    b"Caught",
+    b"Watchdog",
+    b"Assertion",
+    b"what():",
+    b"ERROR:",
+    b"WARN ",
 )
-_CONTROLS = bytes([*range(1, 7), *range(14, 27), *range(28, 32)])
+_TRAINING = re.compile(rb"""loss\\?['"]|step:\d|%\|""")
 
 
 class Passage(NamedTuple):
@@ -44,20 +51,6 @@ class Passage(NamedTuple):
     @property
     def end(self) -> int:
         return self.start + len(self.data)
-
-
-def read_passages(log: str) -> list[Passage]:
-    """Of a file, which may be a pipe or compressed with gzip; `-` is standard input."""
-    name = "standard input" if log == "-" else log
-    try:
-        if log == "-":
-            return passages(_chunks(sys.stdin.buffer, name))  # type: ignore[arg-type]
-        with Path(log).open("rb") as file:
-            return passages(_chunks(file, name))
-    except IsADirectoryError as error:
-        raise InputError(f"{name} is a folder, not a log") from error
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"cannot read {name}: {getattr(error, 'strerror', None) or error}") from error
 
 
 def text_passages(text: str) -> list[Passage]:
@@ -103,7 +96,8 @@ def _new_errors(chunk: bytes, following: bytes, seen: dict[bytes, set[bytes]]) -
 
 def _marks(chunk: bytes, following: bytes) -> Iterator[tuple[int, bytes]]:
     """The position of each sign of an error that starts in this chunk, with the sign."""
-    marks = list(_MARKS)
+    goes_on = _TRAINING.search(following[-_AFTER:])
+    marks = list(_MARKS if goes_on else _MARKS + _FATAL_MARKS)
     for mark in marks:
         edge = max(len(chunk) - len(mark) + 1, 0)
         if (across := (chunk[edge:] + following[: len(mark) - 1]).find(mark)) >= 0:
@@ -124,8 +118,9 @@ def _fingerprint(before: bytes, onward: bytes, mark: bytes) -> tuple[bytes, byte
     line, _, rest = onward.translate(None, b"0123456789").partition(b"\n")
     if b"Traceback" in mark:
         return rest.partition(b"\n")[0] + mark, b""
-    word = before.rpartition(b"\n")[2].rpartition(b" ")[2]
-    return word.translate(None, b"0123456789") + mark, line[:32]
+    words = before.rpartition(b"\n")[2].translate(None, b"0123456789").split(b" ")
+    # The type is a word such as ValueError, or the program in "slurmstepd: error:".
+    return b"".join(words[-2:] if words[-1] == b"e" else words[-1:]) + mark, line[:32]
 
 
 def _joined(parts: Iterable[Passage]) -> list[Passage]:
@@ -136,24 +131,3 @@ def _joined(parts: Iterable[Passage]) -> list[Passage]:
             part = Passage(last.start, last.data + part.data[last.end - part.start :])
         joined.append(part)
     return joined
-
-
-def _chunks(file: io.BufferedReader, name: str) -> Iterator[bytes]:
-    """The log's text, as UTF-8."""
-    source = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
-    decoder = IncrementalDecoder("utf-8")
-    chunks = (
-        decoder.decode(chunk, final=len(chunk) < CHUNK).encode()
-        for chunk in iter(lambda: source.read(CHUNK), b"")
-    )
-    first = next(chunks, b"")
-    if not _is_text(first[:65536]):
-        raise InputError(f"{name} {NOT_TEXT}")
-    return chain([first], chunks)
-
-
-def _is_text(sample: bytes) -> bool:
-    # A log that was rotated, or whose file system crashed, has long runs of NULs and is still a log.
-    sample = re.sub(rb"\0{8,}", b"", sample)
-    controls = len(sample) - len(sample.translate(None, _CONTROLS))
-    return controls <= len(sample) // 50 and sample.count(0) <= len(sample) // 4

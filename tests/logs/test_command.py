@@ -54,7 +54,7 @@ def test_however_a_log_was_saved_the_report_is_the_same(save, traceback, tmp_pat
         (bytes(range(256)) * 9, "binary file"),
         ("Error: no\n".encode("utf-16-le"), "save it as UTF-8"),
         ("Error: no\n".encode("utf-32"), "save it as UTF-8"),
-        (gzip.compress(b"log" * 99, mtime=0)[:20], "cannot read"),
+        (gzip.compress(b"log" * 99, mtime=0)[:10], "cannot read"),
     ],
 )
 def test_what_is_no_log_is_refused(data, said, tmp_path):

@@ -1,4 +1,4 @@
-"""A symbol that the dynamic loader did not find, or a kernel that an extension did not load."""
+"""Faults of compiled code: a missing symbol, library or kernel, and a mapped file that gave way."""
 
 import re
 from collections.abc import Mapping
@@ -12,6 +12,13 @@ from envcheck.logs.kinds.releases import party
 from envcheck.records.facts import Facts
 
 _OF_TORCH = re.compile(r"_Z\w{0,4}?(?:3c10|4c10d|2at|5torch|6caffe2)|aoti_torch|torch_")
+_MAPPED_FILES = {
+    "datasets": "an Arrow file of the data set",
+    "pyarrow": "an Arrow or Parquet file of the data set",
+    "safetensors": "a file of weights",
+    "numpy": "an array on the disk",
+    "triton": "a kernel in Triton's cache",
+}
 
 
 def missing_symbol(groups: Mapping[str, str], error: Error, facts: Facts) -> Fault | None:
@@ -50,3 +57,17 @@ def missing_symbol(groups: Mapping[str, str], error: Error, facts: Facts) -> Fau
 
 def missing_kernel(_: Mapping[str, str], error: Error, facts: Facts) -> Fault:
     return Fault({"xformers": party("xformers", facts)}, frozenset({"xformers", "torch"}), "xformers")
+
+
+def bus_error(_: Mapping[str, str], error: Error, facts: Facts) -> Fault:
+    mapped = next((_MAPPED_FILES[name] for name in packages_in(error.frames) if name in _MAPPED_FILES), None)
+    local = "keep the data and caches on a local disk with room, where no other job rewrites them."
+    if mapped:
+        why = f"It was reading {mapped}, which was cut short, replaced, or lost by a network file system."
+        return Fault({"why": why}, remedies=(Remedy(f"Make or download that file again, and {local}"),))
+    why = (
+        "The log does not show which file. In a container it is most often shared memory that ran out; "
+        "otherwise a data file, cache or library that was cut short or replaced while the run used it."
+    )
+    fix = f"If `df -h /dev/shm` is small, start the container with --shm-size=16g. Otherwise {local}"
+    return Fault({"why": why}, remedies=(Remedy(fix),))

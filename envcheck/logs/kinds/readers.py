@@ -12,6 +12,7 @@ from envcheck.records.facts import Facts
 Reader = Callable[[Mapping[str, str], Error, Facts], Fault | None]
 
 READERS: Mapping[str, Reader] = {
+    "bus-error": binaries.bus_error,
     "call-refused": names.refused_call,
     "gpu-out-of-memory": memory.gpu_overflow,
     "model-not-recognized": options.unknown_model,
