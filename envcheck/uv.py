@@ -1,10 +1,11 @@
 """Run the uv that is installed with envcheck, with the user's index settings and none of their others."""
 
+import contextlib
 import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -48,3 +49,15 @@ def run_uv(
         raise InputError(f"uv rejects your index settings: {hide_private_urls(done.stderr.splitlines()[-1])}")
     done.stderr = hide_private_urls(done.stderr).strip()
     return done
+
+
+@contextlib.contextmanager
+def uv_variables() -> Iterator[dict[str, str]]:
+    """The environment in which a lock's install.sh runs this uv, with the settings that `run_uv` gives it."""
+    users, variables = index_settings()
+    inherited = {name: value for name, value in os.environ.items() if not _REDIRECTING.fullmatch(name)}
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", prefix="envcheck-", suffix=".toml") as config:
+        config.write(tomli_w.dumps(users))
+        config.flush()
+        own = {"UV": find_uv_bin(), "UV_CONFIG_FILE": config.name, "UV_NO_WRAP": "1", "NO_COLOR": "1"}
+        yield inherited | variables | own

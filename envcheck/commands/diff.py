@@ -38,12 +38,16 @@ def _side(name: StrPath) -> Facts:
     if not (path.is_dir() or path.name == "envcheck.lock.json"):
         return collect(None, name)
     from envcheck.locking import files, record
+    from envcheck.locking.steps import beyond_requirements
 
     folder = path if path.is_dir() else path.parent
     if not (folder / record.NAME).is_file():
         raise InputError(f"{folder} is not a lock folder: it has no {record.NAME}")
-    target = record.read_record(folder).target
+    written = record.read_record(folder)
+    target = written.target
     facts = replace(collect(None, folder / files.REQUIREMENTS), whole=True, unlisted=frozenset())
+    further = {pin.name: pin.package for pin in beyond_requirements(written.steps)}
+    facts = replace(facts, packages={**facts.packages, **further})
     gpu = _gpu_flag(target.gpus)
     return with_target(facts, StatedTarget(gpu, target.driver, target.python, arch=target.arch))
 

@@ -1,110 +1,99 @@
 """A lock's Dockerfile, and the commands that build and run its image."""
 
 import shlex
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from string import Template
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
 
-from envcheck import bundled, toml
-from envcheck.catalog.builds import host_arch, torch_build
-from envcheck.locking.target import comment_on
+from envcheck.catalog.builds import host_arch
+from envcheck.locking.install_script import quoted, title
+from envcheck.locking.steps import Step
+from envcheck.locking.system import files_to_install, image_values
+from envcheck.locking.templates import render
 from envcheck.records.facts import Facts
-from envcheck.versions import within
 
 _TAG = "grpo"
 _HUB_CACHE = '"${HF_HOME:-$HOME/.cache/huggingface}"'
 _PLATFORMS = {"x86_64": "linux/amd64", "aarch64": "linux/arm64"}
-_COMPILE_CUDA = {"deepspeed": "DeepSpeed", "flashinfer-python": "FlashInfer"}
+_MOUNTS = (
+    "--mount=type=cache,target=/root/.cache/pip",
+    "--mount=type=secret,id=pip.conf,target=/etc/pip.conf --mount=type=secret,id=ca",
+)
+_COPY_CHECKOUT = """
+# The checkout, where `docker run` mounts yours. An engine that missed the ignore file stops here.
+COPY --chown=1000:1000 . /workspace
+RUN test ! -e .git && test ! -e .env && chmod -R a+rX ."""
 
 
-@dataclass(frozen=True)
-class FlashBuild:
-    """flash-attn, compiled in the image from the folder's flash-attn.txt."""
+def dockerfile(facts: Facts, steps: Sequence[Step], root: str | None = None) -> str:
+    """The Dockerfile's text.
 
-    version: str
-    sms: tuple[str, ...]  # ("90",)
-    sha256: str  # of the sdist
-
-
-class _DockerTemplate(Template):
-    delimiter = "@"  # `$` is Docker's
-
-
-def dockerfile(facts: Facts, *, flash_attn: FlashBuild | None = None) -> str:
-    """The Dockerfile's text. `facts` is the locked stack on its target."""
-    cuda = torch_build(facts).cuda if facts.machine.gpus or flash_attn else None
-    nvcc_users = [name for package, name in _COMPILE_CUDA.items() if cuda and package in facts.packages]
-    toolkit = _toolkit_image(cuda) if cuda and (nvcc_users or flash_attn) else ""
-    # nvcc 11 refuses Debian 12's GCC 12, and nvcc 12.1 cannot compile pybind11 with it.
-    old_gcc = bool(toolkit and within(cuda, "<12.4"))
-    debian = dict(_debian_packages(facts, "g++-11" if old_gcc else "g++", bool(toolkit)))
-    build, run = docker_commands(facts, ".")
-    return _render(
-        {
-            "target": comment_on(facts),
+    `facts` is the locked stack on its target. `root` is the repository's root as seen from the lock folder,
+    if a step installs a checkout.
+    """
+    values = image_values(facts, steps)
+    build, run = docker_commands(facts, ".", root)
+    return render(
+        "Dockerfile",
+        values
+        | {
             "build": build,
             "run": run,
-            "python": ".".join(str(facts.python).split(".")[:2]),
-            "gpus": bool(facts.machine.gpus),
-            "cuda": cuda,
-            "toolkit": toolkit,
-            "nvcc_users": " and ".join(nvcc_users),
-            "old_gcc": old_gcc,
-            "debian_packages": " ".join(debian),
-            "debian_reasons": "\n".join(f"# {names}: {reason}." for names, reason in debian.items()),
-            "flash_attn": flash_attn and flash_attn.version,
-            "flash_attn_sms": flash_attn and _flash_attn_targets(flash_attn.sms),
-        }
+            "from_lock": "--from=lock " if values["checkouts"] else "",
+            "lock_files": " ".join(files_to_install(steps)),
+            "installs": "\n".join(_installs(steps, values)),
+        },
     )
 
 
-def docker_commands(facts: Facts, folder: str) -> tuple[str, ...]:
-    """The shell lines that build the image and run it. `folder` is a path, not yet quoted."""
-    context = shlex.quote(f"./{folder}" if folder.startswith("-") else folder)
+def docker_commands(facts: Facts, folder: str, root: str | None = None) -> tuple[str, ...]:
+    """The shell lines that build the image and run it. `folder` and `root` are paths, not yet quoted."""
+    context = shlex.quote(as_argument(folder))
+    if root is not None:
+        context = f"-f {context}/Dockerfile --build-context lock={context} {quoted(as_argument(root))}"
     run = [
         f"mkdir -p {_HUB_CACHE} &&",  # or Docker makes it, for root alone
         "docker run --rm -it",
         *(["--gpus all"] if facts.machine.gpus else []),
         "--ipc=host",  # Docker's 64 MB of /dev/shm is too little for NCCL, Ray and data loader workers
-        '--user "$(id -u):$(id -g)" -v "$PWD":/workspace',
+        '--user "$(id -u):$(id -g)"',
+        f"-v {_mounted(root)}:/workspace",
         f"-v {_HUB_CACHE}:/home/trainer/.cache/huggingface {_TAG}",
     ]
     return f"docker build --platform {_PLATFORMS[host_arch(facts)]} -t {_TAG} {context}", " ".join(run)
 
 
-def _toolkit_image(cuda: str) -> str:
-    table = toml.loads((bundled.DOCKER / "toolkits.toml").read_text(encoding="utf-8"))
-    # A CUDA newer than the table has at least its first release.
-    return str(table["image"].format(release=table["releases"].get(cuda, f"{cuda}.0")))
+def as_argument(path: str) -> str:
+    """A path that no command takes for an option."""
+    return f"./{path}" if path.startswith("-") else path
 
 
-def _debian_packages(facts: Facts, compiler: str, nvcc: bool) -> Iterator[tuple[str, str]]:
-    gpus = facts.machine.gpus or ()
-    users = {
-        "triton": gpus and "triton" in facts.packages,
-        "DeepSpeed": "deepspeed" in facts.packages,
-        "nvcc": nvcc,
-    }
-    if any(users.values()):
-        yield compiler, f"the compiler for {', '.join(name for name in users if users[name])}"
-    if len(gpus) > 1:
-        yield "libibverbs1 ibverbs-providers", "without them NCCL silently leaves InfiniBand for TCP"
+def _mounted(root: str | None) -> str:
+    """An editable install points into /workspace, so what is mounted there must be the repository."""
+    return '"$PWD"' if root in (None, ".") else f'"$(cd {quoted(as_argument(str(root)))} && pwd)"'
 
 
-def _flash_attn_targets(sms: tuple[str, ...]) -> str:
-    """flash-attn's setup.py takes only the first GPU of each generation, whose code runs on the rest."""
-    return ";".join(str(sm) for sm in sorted({int(sm) // 10 * 10 for sm in sms}))
-
-
-def _render(values: Mapping[str, object]) -> str:
-    """Lines between `@if NAME` and `@end` are kept if that value is not empty."""
-    kept: list[str] = []
-    conditions: list[object] = []
-    for line in (bundled.DOCKER / "Dockerfile.in").read_text(encoding="utf-8").splitlines():
-        if line.startswith("@if "):
-            conditions.append(values[line.removeprefix("@if ")])
-        elif line == "@end":
-            conditions.pop()
-        elif all(conditions):
-            kept.append(line)
-    return _DockerTemplate("\n".join(kept) + "\n").substitute(values)
+def _installs(steps: Sequence[Step], values: Mapping[str, object]) -> Iterator[str]:
+    """One layer for each run of like steps, so that a change to the code repeats only the last."""
+    has_checkout = False
+    layers = groupby(enumerate(steps, 1), key=lambda each: (each[1].kind, each[1].compiles_cuda))
+    for (kind, compiles), group in layers:
+        numbered = dict(group)
+        if kind == "checkout" and not has_checkout:
+            has_checkout = True
+            yield _COPY_CHECKOUT
+        lines = list(_MOUNTS)
+        command = f"sh /opt/envcheck/install.sh --pip {' '.join(map(str, numbered))}"
+        if kind == "git":
+            lines.append("--mount=type=secret,id=netrc,target=/root/.netrc")
+        if compiles and values["toolkit"]:
+            lines.append(
+                f"--mount=type=bind,from=toolkit,source=/usr/local/cuda-{values['cuda']},target=/opt/cuda"
+            )
+            command = f"CUDA_HOME=/opt/cuda {command}"
+        lines.append(command)
+        yield ""
+        yield from (f"# {title(step)}." for step in numbered.values())
+        if kind == "wheel" and values["flashinfer_cubin"]:
+            yield "# FlashInfer makes links among its cubins as it runs, whoever the user is."
+            lines.append(f"&& {values['flashinfer_cubin']}")
+        yield "RUN " + " \\\n    ".join(lines)

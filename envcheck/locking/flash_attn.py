@@ -49,7 +49,7 @@ def with_flash_attn(stack: ResolvedStack) -> ResolvedStack:
     """The stack with flash-attn as a wheel, or as source that compiles, wherever it is needed."""
     if NAME not in stack.pins:
         return _for_verl(stack) if "verl" in stack.pins else stack
-    if stack.pins[NAME].url:
+    if stack.pins[NAME].url or stack.pins[NAME].kind == "checkout":
         return stack
     try:
         return _with_wheel(stack) or _stepped_back(stack) or _to_build(stack)
@@ -150,6 +150,7 @@ def _to_build(stack: ResolvedStack) -> ResolvedStack:
         return stack.with_remarks(reported(rule, rules, variant="impossible", torch=torch, compiles=compiles))
     variant = "asked" if stack.options.request.flash_attn == "build" else None
     archs = ";".join(sms(found.facts))
+    found = found.with_pins(replace(found.pins[NAME], kind="source", compiles_cuda=True))
     return found.with_remarks(
         reported(rule, rules, variant=variant, torch=found.facts.version("torch"), archs=archs)
     )

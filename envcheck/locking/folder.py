@@ -48,6 +48,9 @@ def _write(folder: Path, files: Mapping[str, str], stale: Iterable[str]) -> None
                 file.write(text)
                 file.flush()
                 os.fsync(file.fileno())
+            if text.startswith("#!"):
+                mode = (staged / file_name).stat().st_mode
+                (staged / file_name).chmod(mode | (mode & 0o444) >> 2)  # whoever may read it may run it
         with _uninterrupted():
             if nearest == folder:
                 _replace_each(staged, folder, Path(name), list(files))

@@ -2,7 +2,7 @@
 
 import re
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timezone
 from pathlib import Path
@@ -12,8 +12,9 @@ from envcheck.catalog.rules import Rule
 from envcheck.diagnose.findings import reported
 from envcheck.errors import InputError
 from envcheck.locking import record
-from envcheck.locking.files import FLASH_ATTN, REQUIREMENTS
+from envcheck.locking.files import INSTALL, REQUIREMENTS
 from envcheck.locking.folder import is_as_written, write_files
+from envcheck.locking.fresh_install import install, left_uncompiled, repository_root
 from envcheck.locking.target import gpus_in_words
 from envcheck.probe import probe
 from envcheck.probe.gpus import read_gpus
@@ -26,14 +27,8 @@ from envcheck.stages.image import build_image, find_engine, run_in_image
 from envcheck.stages.runner import Selection, run_stages
 from envcheck.stages.script.outcome import Result
 from envcheck.text import read_text
-from envcheck.uv import run_uv
 
 Progress = Callable[[str], None]
-
-_FLASH_ATTN_NOT_BUILT = Result(
-    "skipped",
-    "This lock compiles flash-attn only in its image: see --image. Not proven: flash-attn's kernels.",
-)
 
 
 def verify_lock(
@@ -46,16 +41,16 @@ def verify_lock(
         raise InputError(f"the lock is for Python {wanted}, and {python} is {found}")
 
     with tempfile.TemporaryDirectory(prefix="verify-", dir=_scratch()) as name:
-        progress(f"Installing {folder / REQUIREMENTS} into a fresh Python {wanted} environment")
-        results = {"install": _install(folder / REQUIREMENTS, str(python or wanted), Path(name))}
+        progress(f"Installing {folder} into a fresh Python {wanted} environment")
+        without = left_uncompiled(written, has_gpu=bool(read_gpus(read_host()).gpus))
+        results = {"install": install(folder, written, str(python or wanted), Path(name), without, progress)}
         if results["install"].status == "failed":
-            return report_of(results, lambda: _pinned(folder, wanted), rules)
+            return report_of(results, lambda: _pinned(folder, written), rules)
         fresh = Path(name, "venv/bin/python")
-        results |= run_stages(fresh, selection, progress)
-        if FLASH_ATTN in written.files and (not selection.names or "flash-attn" in selection.names):
-            results["flash-attn"] = _FLASH_ATTN_NOT_BUILT._replace(
-                status="failed" if selection.require_gpu else "skipped"
-            )
+        results |= run_stages(
+            fresh, selection, progress, written.repository.imports if written.repository else ()
+        )
+        results |= _for_want_of(without, results, selection)
         facts = probe(fresh)
         # Without the site, a fix does not name an environment that is about to be deleted.
         report = report_of(results, lambda: replace(facts, site=None), rules)
@@ -67,12 +62,12 @@ def verify_image(folder: Path, selection: Selection, rules: Sequence[Rule], prog
     written = _read_lock(folder, REQUIREMENTS, "Dockerfile", "verify.py")
     if selection.model and ":" in selection.model:
         raise InputError("a container cannot mount a --model folder with a colon in its path")
-    engine, facts = find_engine(), _pinned(folder, written.target.python)
+    engine, facts = find_engine(), _pinned(folder, written)
     if facts.machine.arch != written.target.arch:
         raise InputError(f"the lock is for {written.target.arch}, and this machine is {facts.machine.arch}")
     tag = f"localhost/envcheck-verify:{record.digest((folder / REQUIREMENTS).read_bytes())[:12]}"
     progress(f"Building {folder / 'Dockerfile'} with {engine}")
-    results = {"build": build_image(engine, folder, tag, progress)}
+    results = {"build": build_image(engine, folder, repository_root(folder, written), tag, progress)}
     if results["build"].status == "failed":
         return report_of(results, lambda: facts, rules)
     results |= run_in_image(engine, tag, selection, facts.machine.vendor == "nvidia", progress)
@@ -87,16 +82,20 @@ def _read_lock(folder: Path, *needed: str) -> record.Record:
                 f"{folder} is not a lock folder: it has no {name}. For an environment, pass --python"
             )
     written = record.read_record(folder)
+    if written.steps and not (folder / INSTALL).is_file():
+        raise InputError(f"{folder} has lost its {INSTALL}; lock again")
     if not re.fullmatch(r"3\.\d+", written.target.python):
         raise InputError(f"{folder / record.NAME} is damaged: target.python is not a version")
     return written
 
 
-def _pinned(folder: Path, python: str) -> Facts:
+def _pinned(folder: Path, written: record.Record) -> Facts:
     """The lock's versions on this machine's hardware, where there is no environment to probe."""
     pins = re.findall(r"^([a-z0-9-]+)==([^\s;]+)", read_text(folder / REQUIREMENTS), re.MULTILINE)
     machine = replace(read_gpus(read_host()), nvcc=None, cuda_home=None)
-    return Facts({name: Package(name, version) for name, version in pins}, python=python, machine=machine)
+    packages = {name: Package(name, version) for name, version in pins}
+    packages |= {pin.name: pin.package for step in written.steps for pin in step.pins}
+    return Facts(packages, python=written.target.python, machine=machine)
 
 
 def _scratch() -> Path | None:
@@ -109,16 +108,20 @@ def _scratch() -> Path | None:
         return None
 
 
-def _install(requirements: Path, python: str, scratch: Path) -> Result:
-    steps = (
-        ["venv", "venv", f"--python={python}", "--no-project"],
-        ["pip", "sync", str(requirements.absolute()), "--require-hashes", "--python=venv/bin/python"],
-    )
-    for arguments in steps:
-        done = run_uv(arguments, scratch)
-        if done.returncode:
-            return Result("failed", "\n".join(done.stderr.splitlines()[-12:]), done.stderr)
-    return Result("passed", "uv installed every package by its hash into a fresh environment.")
+def _for_want_of(
+    uncompiled: Sequence[str], results: Mapping[str, Result], selection: Selection
+) -> dict[str, Result]:
+    """The stages that prove nothing because a package of the lock was not compiled here."""
+    gaps = {}
+    if "flash-attn" in uncompiled and (not selection.names or "flash-attn" in selection.names):
+        gaps["flash-attn"] = (
+            "flash-attn was not compiled here: see --image. Not proven: flash-attn's kernels."
+        )
+    for package in uncompiled:
+        for stage, result in results.items():
+            if f"No module named '{package.replace('-', '_')}'" in result.detail:
+                gaps[stage] = f"It needs {package}, which was not compiled here. Not proven: {stage}."
+    return {stage: Result("failed" if selection.require_gpu else "skipped", gaps[stage]) for stage in gaps}
 
 
 def _recorded(
@@ -154,7 +157,8 @@ def _recorded(
 
 def _keep(verification: record.Verification, folder: Path, installed: record.Record) -> None:
     now = record.read_record(folder)
-    if now.files != installed.files or not is_as_written(folder / REQUIREMENTS, now):
-        raise InputError(f"{folder / REQUIREMENTS} is not the file that the record describes")
+    for name in (REQUIREMENTS, INSTALL) if installed.steps else (REQUIREMENTS,):
+        if now.files != installed.files or not is_as_written(folder / name, now):
+            raise InputError(f"{folder / name} is not the file that the record describes")
     others = (one for one in now.verified if one.machine != verification.machine)
     write_files(folder, {record.NAME: record.record_text(replace(now, verified=(*others, verification)))})

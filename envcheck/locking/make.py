@@ -1,6 +1,5 @@
 """Resolve a request and write its lock folder, or report why there can be none."""
 
-import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,14 +12,14 @@ from envcheck.diagnose import diagnose
 from envcheck.diagnose.findings import reported
 from envcheck.errors import InputError
 from envcheck.locking import files, flash_attn, record
-from envcheck.locking.dockerfile import docker_commands
 from envcheck.locking.downloads import with_any_torch, with_torch_files
 from envcheck.locking.folder import check_writable, is_as_written, write_files
 from envcheck.locking.options import LockOptions
-from envcheck.locking.pins import Pin, read_pins
+from envcheck.locking.pins import Pin
 from envcheck.locking.reasons import reasons
 from envcheck.locking.resolver import NoResolutionError
 from envcheck.locking.search import ResolvedStack
+from envcheck.locking.steps import steps_of
 from envcheck.locking.target import NEWEST_GLIBC, gpus_in_words, in_words
 from envcheck.locking.unrunnable import floors, no_vllm_kernels
 from envcheck.locking.url_tokens import refuse_token
@@ -28,7 +27,6 @@ from envcheck.records.findings import SEVERITIES, Finding, Report
 from envcheck.records.lock import Locked
 from envcheck.release import VERSION
 from envcheck.secrets import redact
-from envcheck.text import read_text
 from envcheck.versions import within
 
 
@@ -41,10 +39,7 @@ class ExistingLock:
 
 
 def read_lock(folder: Path, written: record.Record) -> ExistingLock:
-    paths = (folder / name for name in (files.REQUIREMENTS, files.FLASH_ATTN))
-    return ExistingLock(
-        written, read_pins("".join(read_text(path) for path in paths if is_as_written(path, written)))
-    )
+    return ExistingLock(written, files.read_locked_pins(folder, written))
 
 
 def make_lock(options: LockOptions, out: Path, *, upgrade: bool = False, pylock: bool = False) -> Report:
@@ -83,7 +78,13 @@ def has_pylock(folder: Path, previous: record.Record | None) -> bool:
 
 
 def write_lock(
-    stack: ResolvedStack, out: Path, earlier: ExistingLock | None, *, pylock: bool = False, why: str = ""
+    stack: ResolvedStack,
+    out: Path,
+    earlier: ExistingLock | None,
+    *,
+    pylock: bool = False,
+    why: str = "",
+    repository: record.Repository | None = None,
 ) -> Report:
     """Write the stack to `out` unless it has an error. `why`, if given, is recorded for every version."""
     stack = replace(stack, remarks=(*stack.remarks, *_caveats(stack)))
@@ -96,25 +97,24 @@ def write_lock(
         return replace(report, findings=(*errors, *refusal))
     for pin in stack.pins.values():  # a wheel can itself require another by URL
         refuse_token(pin.name, pin.url)
-    if not all(pin.hashes for pin in stack.pins.values()):
-        unhashed = ", ".join(name for name, pin in stack.pins.items() if not pin.hashes)
+    hashable = (pin for pin in stack.pins.values() if pin.kind in ("wheel", "source"))
+    if unhashed := ", ".join(pin.name for pin in hashable if not pin.hashes):
         raise InputError(f"the index gives no hash for {unhashed}")
-    texts = files.lock_files(stack, pylock=pylock)
-    written = _record(stack, texts, earlier, why)
+    texts = files.lock_files(stack, out, repository, pylock=pylock)
+    written = replace(_record(stack, texts, earlier, why), repository=repository)
     previous = check_writable(out, texts)  # again, since resolving takes a while
     stale = [
         name
-        for name in (files.FLASH_ATTN, files.PYLOCK)
+        for name in files.OPTIONAL
         if previous and name not in texts and is_as_written(out / name, previous)
     ]
     write_files(out, texts | {record.NAME: record.record_text(written)}, stale)
-    folder = f"./{out}" if str(out).startswith("-") else str(out)
     locked = Locked(
         folder=str(out),
         target=in_words(stack.facts),
         packages={name: pin.version for name, pin in stack.pins.items()},
         reasons={name: choice.why for name, choice in written.choices.items()},
-        next_steps=(f"envcheck verify {shlex.quote(folder)}", *docker_commands(stack.facts, folder)),
+        next_steps=files.next_commands(stack, out, repository),
     )
     return replace(report, lock=locked)
 
@@ -156,6 +156,7 @@ def _record(
         untested=options.as_of is None or options.as_of > index.index_date() or stack.resolution.undated,
         advice=tuple(redact(f"{one.title}. {one.detail} {one.fix}") for one in stack.remarks),
         files={name: record.digest(text.encode()) for name, text in texts.items()},
+        steps=steps_of(stack.pins.values()),
     )
     if earlier is None or earlier.pins != stack.pins:
         return written

@@ -8,11 +8,12 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from envcheck.errors import InputError
+from envcheck.locking.steps import Step
 from envcheck.records.findings import Stage
 from envcheck.text import read_text
 
 NAME = "envcheck.lock.json"
-FORMAT = 1
+FORMAT = 2  # format 1 has no `steps`, `repository` or `request.given`, and no install.sh beside it
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,7 @@ class Record:
     advice: tuple[str, ...] = ()  # what `lock` said of how to use it
     verified: tuple[Verification, ...] = ()
     repository: Repository | None = None
+    steps: tuple[Step, ...] = ()  # as install.sh numbers them, from 1
 
 
 def digest(data: bytes) -> str:
@@ -84,7 +86,8 @@ def digest(data: bytes) -> str:
 
 
 def record_text(record: Record) -> str:
-    return json.dumps({"format": FORMAT, **asdict(record)}, indent=2) + "\n"
+    """A lock of format 1 stays so when `verify` adds to its record, since its folder is unchanged."""
+    return json.dumps({"format": FORMAT if record.steps else 1, **asdict(record)}, indent=2) + "\n"
 
 
 def read_record(folder: Path) -> Record:
@@ -99,7 +102,7 @@ def read_record(folder: Path) -> Record:
     written_in = stored.get("format") if isinstance(stored, dict) else None
     if isinstance(written_in, int) and written_in > FORMAT:
         raise InputError(f"{path} is in format {written_in}; upgrade envcheck to read it")
-    if written_in != FORMAT:
+    if written_in not in range(1, FORMAT + 1):
         raise InputError(f"{path} is not a record that envcheck wrote")
     try:
         return TypeAdapter(Record).validate_python(stored)

@@ -2,6 +2,7 @@
 
 import ast
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
@@ -31,10 +32,16 @@ _FOOT = """if __name__ == "__main__":
     except KeyboardInterrupt:
         sys.exit(130)
 """
+_NO_MODULES = "REPOSITORY_MODULES: tuple[str, ...] = ()"
+
+
+def standalone_script(repository_modules: Sequence[str] = ()) -> str:
+    """The script's text. Its `imports` stage also imports `repository_modules`."""
+    return _joined().replace(_NO_MODULES, _NO_MODULES.replace("()", repr(tuple(repository_modules))), 1)
 
 
 @cache
-def standalone_script() -> str:
+def _joined() -> str:
     """Each module follows those that it imports, under its docstring as a heading."""
     sections: dict[str, str] = {}
     modules: set[str] = set()

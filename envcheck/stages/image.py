@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 import uuid
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
@@ -43,11 +43,18 @@ def find_engine() -> str:
     raise InputError(f"--image needs docker or podman, and {'; '.join(refusals) or 'neither is on PATH'}")
 
 
-def build_image(engine: str, folder: Path, tag: str, progress: Progress) -> Result:
+def build_image(engine: str, folder: Path, root: Path | None, tag: str, progress: Progress) -> Result:
+    """`root` is the repository's, if the lock installs a checkout."""
+    folder = folder.absolute()
+    context = [str(folder)]
+    if root:
+        context = [f"--file={folder}/Dockerfile", f"--build-context=lock={folder}", str(root)]
+        if engine == "podman":  # not every release looks for it beside the Dockerfile
+            context.insert(0, f"--ignorefile={folder}/Dockerfile.dockerignore")
     log: deque[str] = deque(maxlen=_LOG_LINES)
     with tempfile.TemporaryDirectory() as private:
-        command = [engine, "build", *_pip_secrets(Path(private)), "--tag", tag, str(folder.absolute())]
-        if _follow(command, log, progress):
+        command = [engine, "build", *_pip_secrets(Path(private)), "--tag", tag, *context]
+        if follow(command, log, progress):
             return Result(
                 "failed", f"{engine} could not build the image:\n{_ending(log, 12)}", "\n".join(log)
             )
@@ -76,7 +83,7 @@ def run_in_image(
     log: deque[str] = deque(maxlen=_LOG_LINES)
     with tempfile.TemporaryFile() as stdout:
         try:
-            code = _follow(command, log, progress, stdout)
+            code = follow(command, log, progress, stdout)
         except BaseException:  # the container outlives a client that is interrupted
             with suppress(OSError, subprocess.TimeoutExpired):
                 subprocess.run(
@@ -115,12 +122,20 @@ def _pip_secrets(private: Path) -> list[str]:
     return flags
 
 
-def _follow(
-    command: Sequence[str], log: deque[str], progress: Progress, stdout: IO[bytes] | None = None
+def follow(
+    command: Sequence[str],
+    log: deque[str],
+    progress: Progress,
+    stdout: IO[bytes] | None = None,
+    *,
+    cwd: Path | None = None,
+    variables: Mapping[str, str] | None = None,
 ) -> int:
     """Show and log its lines as they come, but for those sent to `stdout`. Returns the exit code."""
     with subprocess.Popen(
         command,
+        cwd=cwd,
+        env=variables,
         stdin=subprocess.DEVNULL,
         stdout=stdout or subprocess.PIPE,
         stderr=subprocess.PIPE if stdout else subprocess.STDOUT,

@@ -1,6 +1,6 @@
 """The stages, run in another interpreter."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -35,9 +35,12 @@ def checked_selection(
     return Selection(names, timeout or DEFAULT_TIMEOUT, require_gpu, model)
 
 
-def run_stages(python: Path, selection: Selection, progress: Callable[[str], None]) -> dict[str, Result]:
+def run_stages(
+    python: Path, selection: Selection, progress: Callable[[str], None], modules: Sequence[str] = ()
+) -> dict[str, Result]:
+    """`modules` are those that a repository's entry points import."""
     try:
         # Not resolve(): a venv's interpreter is a link, and its target knows nothing of the venv.
-        return dict(run_selection(selection, str(python.absolute()), standalone_script(), progress))
+        return dict(run_selection(selection, str(python.absolute()), standalone_script(modules), progress))
     except OSError as error:
         raise InputError(f"cannot run the stages with {python}: {error.strerror}") from error

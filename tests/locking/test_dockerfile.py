@@ -9,11 +9,16 @@ from pathlib import Path
 import pytest
 
 from envcheck import bundled, toml
-from envcheck.locking.dockerfile import FlashBuild, docker_commands, dockerfile
+from envcheck.locking.dockerfile import docker_commands, dockerfile
+from envcheck.locking.pins import Pin
+from envcheck.locking.steps import steps_of
 from envcheck.records.facts import Facts, Gpu, Machine, Package
 
 HADOLINT = shutil.which("hadolint", path=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
-FLASH = FlashBuild("2.8.3", ("86", "89", "90"), "0" * 64)
+TORCH = Pin("torch", "2.8.0", ("sha256:0",))
+FLASH = Pin("flash-attn", "2.8.3", ("sha256:0",), kind="source", compiles_cuda=True)
+COMMIT = Pin("trl", "1.0", url="git+https://example.org/trl@" + "a" * 40, kind="git")
+CHECKOUT = Pin("mine", "1.0", kind="checkout", path=".", editable=True)
 
 
 def stack(*others, torch="2.8.0", gpus=1, name="H100", arch="x86_64"):
@@ -22,8 +27,12 @@ def stack(*others, torch="2.8.0", gpus=1, name="H100", arch="x86_64"):
     return Facts(packages, python="3.12", machine=machine)
 
 
-def instructions(facts, **options):
-    return "\n".join(line for line in dockerfile(facts, **options).splitlines() if not line.startswith("#"))
+def text_of(facts, *pins):
+    return dockerfile(facts, steps_of([TORCH, *pins]), ".." if CHECKOUT in pins else None)
+
+
+def instructions(facts, *pins):
+    return "\n".join(line for line in text_of(facts, *pins).splitlines() if not line.startswith("#"))
 
 
 @pytest.mark.parametrize(
@@ -57,14 +66,31 @@ def test_every_cuda_that_torch_is_built_with_has_a_known_toolkit_tag():
     assert built <= set(toml.loads((bundled.DOCKER / "toolkits.toml").read_text())["releases"])
 
 
-def test_flash_attn_is_compiled_after_the_rest_for_the_targets_gpus_and_nvcc_is_not_kept():
-    text = instructions(stack(), flash_attn=FLASH)
-    assert text.index("-r /opt/envcheck/requirements.txt") < text.index(
-        "--no-build-isolation --require-hashes"
+def test_flash_attn_is_compiled_after_the_rest_and_nvcc_is_not_kept():
+    text = instructions(stack(), FLASH)
+    assert text.index("install.sh --pip 1") < text.index(
+        "CUDA_HOME=/opt/cuda sh /opt/envcheck/install.sh --pip 2"
     )
-    assert 'FLASH_ATTENTION_FORCE_BUILD=TRUE FLASH_ATTN_CUDA_ARCHS="80;90"' in text
     assert "--mount=type=bind,from=toolkit" in text
     assert "COPY --from=toolkit" not in text
+
+
+def test_the_code_is_copied_last_so_that_changing_it_repeats_no_download():
+    text = instructions(stack(), CHECKOUT, COMMIT)
+    assert text.index("install.sh --pip 2") < text.index(". /workspace") < text.index("install.sh --pip 3")
+    assert re.search(r"apt-get install .* git\b", text)
+
+
+def test_a_gpu_image_asks_enroot_and_gke_for_gpus_and_does_not_pass_without():
+    wanted = ("NVIDIA_VISIBLE_DEVICES=all", "/usr/local/nvidia/lib64", "--require-gpu")
+    assert all(each in instructions(stack()) for each in wanted)
+    assert not any(each in instructions(stack(gpus=0)) for each in wanted)
+
+
+@pytest.mark.parametrize(("package", "library"), [("sgl-kernel", "libnuma1"), ("opencv-python", "libgl1")])
+def test_a_library_that_a_wheel_links_is_installed(package, library):
+    assert library in instructions(stack(package))
+    assert library not in instructions(stack())
 
 
 def test_a_gpus_name_stays_in_its_comment():
@@ -92,9 +118,9 @@ def test_the_printed_commands_reach_docker_as_meant(tmp_path, folder):
 @pytest.mark.skipif(not HADOLINT, reason="hadolint is not installed")
 def test_hadolint_finds_nothing_in_any_variant(tmp_path):
     texts = [
-        dockerfile(stack(gpus=0)),
-        dockerfile(stack(gpus=8), flash_attn=FLASH),
-        dockerfile(stack("deepspeed", "flashinfer-python", torch="2.4.0"), flash_attn=FLASH),
+        text_of(stack(gpus=0)),
+        text_of(stack("flashinfer-cubin", gpus=8), FLASH, COMMIT, CHECKOUT),
+        text_of(stack("deepspeed", "flashinfer-python", torch="2.4.0"), FLASH),
     ]
     for number, text in enumerate(texts):
         (tmp_path / str(number)).write_text(text)

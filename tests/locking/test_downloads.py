@@ -88,7 +88,7 @@ def test_a_build_is_a_second_step_for_just_that_gpu_and_goes_with_the_need(lock,
     assert pins()["torch"].version == "2.13.0"  # 2.14 wants C++20
     assert "flash-attn" not in pins() and "ninja" in pins()
     assert pins("flash-attn.txt")["flash-attn"].hashes
-    assert "--no-build-isolation" in Path("out/Dockerfile").read_text()
+    assert "--no-build-isolation" in Path("out/install.sh").read_text()
     lock("torch", gpu="A10")
     assert not Path("out/flash-attn.txt").exists()
 

@@ -12,7 +12,7 @@ from envcheck import toml
 
 network = pytest.mark.network
 
-FILES = {"requirements.txt", "Dockerfile", "verify.py", "envcheck.lock.json"}
+FILES = {"requirements.txt", "install.sh", "apptainer.def", "Dockerfile", "verify.py", "envcheck.lock.json"}
 TARGET = ("--python-version", "3.11", "--glibc", "2.35", "--arch", "x86_64")
 SMALL = ("six==1.16.0", "--gpu", "none")
 

@@ -131,7 +131,7 @@ def test_an_engine_that_refuses_is_a_failed_stage_with_its_words(envcheck, engin
     engines(docker=refuses)
     done = envcheck("verify", "lock", "--image", "--format=json")
     assert (done.code, statuses(done)[stage]) == (1, "failed")
-    assert "refused https://index.example/simple" in done.out
+    assert "refused https://***@index.example/simple" in done.out
     assert "s3cret" not in done.out + done.err
 
 

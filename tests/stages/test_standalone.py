@@ -174,14 +174,22 @@ def test_a_stage_runs_offline_and_outside_the_users_cluster_job(project, toy_sta
     assert verify(toy_stack(torch)).returncode == 0
 
 
-@pytest.mark.parametrize("stage", ["imports", "grpo-step"])
-@pytest.mark.parametrize(
-    ("trl", "cause"), [(None, "Neither TRL nor verl"), ("0.9.6", "TRL 0.9.6 has no GRPO")]
-)
-def test_a_stack_without_grpo_fails(project, toy_stack, stage, trl, cause):
-    done = verify(toy_stack(trl=trl), stage=stage)
+def test_a_trl_without_grpo_fails_the_step(project, toy_stack):
+    done = verify(toy_stack(trl="0.9.6"), stage="grpo-step")
     assert done.returncode == 1
-    assert cause in done.stdout
+    assert "TRL 0.9.6 has no GRPO" in done.stdout
+
+
+def test_a_stack_with_another_trainer_imports_and_its_step_is_called_unproven(project, toy_stack):
+    results = run_stages(toy_stack(trl=None), Selection(("imports", "grpo-step")), print)
+    assert [result.status for result in results.values()] == ["passed", "skipped"]
+    assert "Not proven: a GRPO step" in results["grpo-step"].detail
+
+
+@pytest.mark.parametrize(("module", "status"), [("json.tool", "passed"), ("math_verify", "failed")])
+def test_what_a_repositorys_entry_points_import_is_imported_too(project, toy_stack, module, status):
+    [result] = run_stages(toy_stack(trl=None), Selection(("imports",)), print, [module]).values()
+    assert (result.status, module in result.detail) == (status, True)
 
 
 def test_a_verl_stack_has_no_trl_stage_and_its_step_is_called_unproven(project, toy_stack, monkeypatch):

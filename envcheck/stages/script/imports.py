@@ -7,8 +7,8 @@ import importlib.util
 from pathlib import Path
 
 from envcheck.stages.script.devices import only_lacks_a_driver
-from envcheck.stages.script.outcome import Failed, root_cause
-from envcheck.stages.script.packages import installed, trains_with_trl
+from envcheck.stages.script.outcome import Failed, Skipped, root_cause
+from envcheck.stages.script.packages import REPOSITORY_MODULES, installed, trains_with_trl
 
 # Distribution -> module, in dependency order so that the first failure is the deepest one.
 # The big packages load lazily, so they are asked for the module that training needs.
@@ -26,6 +26,9 @@ KEY_MODULES = {
     "peft": "peft",
     "liger-kernel": "liger_kernel.transformers",
     "vllm": "vllm.entrypoints.llm",
+    "sgl-kernel": "sgl_kernel",
+    "sglang-kernel": "sgl_kernel",
+    "sglang": "sglang",
     "trl": "trl.trainer.grpo_trainer",
     "verl": "verl.trainer.main_ppo",
 }
@@ -37,10 +40,13 @@ def check_imports() -> str:
         modules.pop("trl", None)
     if "verl" in modules and is_easyr1():
         modules["verl"] = "verl.trainer.main"
+    labels = {f"{name} {installed(name)}": module for name, module in modules.items()}
+    labels.update((module, module) for module in REPOSITORY_MODULES)
+    if not labels:
+        raise Skipped("No training package is installed, not even torch", "that a trainer imports")
     imported: list[str] = []
     unproven: list[str] = []
-    for name, module in modules.items():
-        label = f"{name} {installed(name)}"
+    for label, module in labels.items():
         (imported if imports_here(module, label) else unproven).append(label)
     detail = f"Imported {', '.join(imported)}."
     if unproven:

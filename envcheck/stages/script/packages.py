@@ -6,7 +6,10 @@ import contextlib
 import re
 from importlib import metadata
 
-from envcheck.stages.script.outcome import Absent, Failed
+from envcheck.stages.script.outcome import Absent, Failed, Skipped
+
+# What a locked repository's training entry points import. `lock` fills it in.
+REPOSITORY_MODULES: tuple[str, ...] = ()
 
 
 def installed(distribution: str) -> str | None:
@@ -29,17 +32,17 @@ def needs(distribution: str) -> str:
 
 
 def trains_with_trl() -> bool:
-    """False for a verl stack, which may hold a TRL from before GRPO for its value head."""
-    if release("trl") >= (0, 14):
-        return True
-    if installed("verl"):
-        return False
-    trl = installed("trl")
-    raise Failed(
-        f"TRL {trl} has no GRPO, which came in 0.14." if trl else "Neither TRL nor verl is installed."
-    )
+    """A stack with another trainer may hold a TRL from before GRPO, as verl does for its value head."""
+    return release("trl") >= (0, 14)
 
 
 def needs_trl() -> None:
-    if not trains_with_trl():
+    if trains_with_trl():
+        return
+    if installed("verl"):
         raise Absent("This stack trains with verl, and the step is TRL's.")
+    if installed("trl") and not REPOSITORY_MODULES:
+        raise Failed(f"TRL {installed('trl')} has no GRPO, which came in 0.14.")
+    if not installed("torch"):
+        raise Failed("Neither TRL nor verl is installed, nor torch for another trainer.")
+    raise Skipped("The steps are written for TRL 0.14+ and verl, and this stack has neither", "a GRPO step")

@@ -52,6 +52,7 @@ THIS_MACHINE_ONLY = {
     "HF_HUB_OFFLINE": "1",
     "HF_DATASETS_OFFLINE": "1",
     "RAY_ADDRESS": "local",  # never the user's cluster
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or under `uv run`, Ray starts its workers in uv's project
     "VLLM_HOST_IP": "127.0.0.1",
     "GLOO_SOCKET_IFNAME": "lo",  # or gloo needs the host's name to resolve
     "no_proxy": "*",
