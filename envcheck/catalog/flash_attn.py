@@ -25,14 +25,20 @@ class Wheel:
         return not (within(capability, ">=10") and within(self.toolkit, "<12.8"))
 
 
-def official_wheels(torch: str, build: Build, python: str | None) -> tuple[Wheel, ...]:
-    """The Linux x86_64 wheels that load under this torch and Python, newest first."""
+def official_wheels(torch: str, build: Build, python: str | None, arch: str = "x86_64") -> tuple[Wheel, ...]:
+    """The Linux wheels that load under this torch and Python, the one to prefer first."""
     if build.cuda is None or build.cxx11_abi is None:
         return ()
     wheels = [
-        Wheel(version, python and _url(row, version, torch, build, python), row["toolkit"], row.get("glibc"))
+        Wheel(
+            version,
+            python and _url(row, version, torch, build, python, arch),
+            row["toolkit"],
+            row.get("glibc"),
+        )
         for version, row in _rows()
         if within(minor(torch), row["torch"])
+        and arch in row.get("arch", ["x86_64"])
         and within(python and minor(python), row["python"]) is not False
         and major(row["toolkit"]) == major(build.cuda)
         and (build.cxx11_abi or not cxx11_abi_only(version))
@@ -71,10 +77,10 @@ def _rows() -> Iterator[tuple[str, dict[str, Any]]]:
     return ((version, row) for row in table("flash_attn")["wheels"] for version in row["releases"])
 
 
-def _url(row: dict[str, Any], version: str, torch: str, build: Build, python: str) -> str:
+def _url(row: dict[str, Any], version: str, torch: str, build: Build, python: str, arch: str) -> str:
     label = f"cu{row['cuda']}torch{minor(torch)}cxx11abi{str(build.cxx11_abi).upper()}"
     tag = "cp" + minor(python).replace(".", "")
     template: str = table("flash_attn")["url"]
     return template.format(
-        version=version, file=quote(f"flash_attn-{version}+{label}-{tag}-{tag}-linux_x86_64.whl")
+        version=version, file=quote(f"flash_attn-{version}+{label}-{tag}-{tag}-linux_{arch}.whl")
     )

@@ -1,4 +1,4 @@
-"""flash-attn: an official wheel, else a step back to a torch that has one, else a build in the image."""
+"""flash-attn: an official wheel, else a step back to a torch that has one, else a build from source."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -7,7 +7,7 @@ from typing import Any
 from packaging.specifiers import SpecifierSet
 
 from envcheck.catalog import index
-from envcheck.catalog.builds import torch_build
+from envcheck.catalog.builds import host_arch, torch_build
 from envcheck.catalog.declared import declared
 from envcheck.catalog.flash_attn import Wheel, official_wheels
 from envcheck.catalog.tables import table
@@ -149,11 +149,8 @@ def _to_build(stack: ResolvedStack) -> ResolvedStack:
     if found is None or not stack.options.target.machine.gpus:
         return stack.with_remarks(reported(rule, rules, variant="impossible", torch=torch, compiles=compiles))
     variant = "asked" if stack.options.request.flash_attn == "build" else None
-    archs = ";".join(sms(found.facts))
     found = found.with_pins(replace(found.pins[NAME], kind="source", compiles_cuda=True))
-    return found.with_remarks(
-        reported(rule, rules, variant=variant, torch=found.facts.version("torch"), archs=archs)
-    )
+    return found.with_remarks(reported(rule, rules, variant=variant, torch=found.facts.version("torch")))
 
 
 def sms(target: Facts) -> tuple[str, ...]:
@@ -165,14 +162,14 @@ def sms(target: Facts) -> tuple[str, ...]:
 def _wheels(facts: Facts, stack: ResolvedStack) -> Iterator[Wheel]:
     """The official wheels for this torch that the request, its date and the stack allow; newest first."""
     torch, options = facts.version("torch"), stack.options
-    if torch is None or facts.machine.arch != "x86_64":
+    if torch is None:
         return
     needed = (one for package in facts.packages.values() for one in declared(package, facts))
     allowed = SpecifierSet()
     for one in (*options.request.about(NAME), *(one for one in needed if canonical(one.name) == NAME)):
         allowed &= one.specifier
     capabilities = {gpu.capability for gpu in facts.machine.gpus or ()} or {None}
-    wheels = official_wheels(torch, torch_build(facts), facts.python)
+    wheels = official_wheels(torch, torch_build(facts), facts.python, host_arch(facts))
     kept = options.kept.get(NAME, "").partition("+")[0]
     for wheel in sorted(wheels, key=lambda wheel: wheel.version != kept):
         release = index.release(NAME, wheel.version)

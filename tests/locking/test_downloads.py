@@ -5,8 +5,11 @@ from pathlib import Path
 
 import pytest
 
+from envcheck.catalog.builds import torch_build
+from envcheck.catalog.flash_attn import official_wheels
 from envcheck.errors import InputError
 from envcheck.locking.pins import read_pins
+from envcheck.records.facts import Facts, Machine, Package
 
 ARM = "cp312-cp312-manylinux_2_28_aarch64"
 
@@ -74,6 +77,22 @@ def test_flash_attn_is_the_official_wheel_for_the_torch(lock, server, flash_attn
     assert_fetched_and_hashed(server, "flash-attn", flash_attn)
 
 
+@pytest.mark.parametrize(
+    ("release", "torch", "label", "arch"),
+    [
+        ("2.8.3.post1", "2.8.0", "cu12torch2.8", "x86_64"),
+        ("2.8.1", "2.10.0", "cu12torch2.10", "x86_64"),
+        ("2.8.3", "2.10.0+cu126", None, "aarch64"),
+        ("2.8.3", "2.10.0+cu130", "cu13torch2.10", "aarch64"),
+    ],
+)
+def test_the_table_has_the_post_release_and_the_wheels_that_were_attached_later(release, torch, label, arch):
+    build = torch_build(Facts({"torch": Package("torch", torch)}, machine=Machine("Linux", arch)))
+    urls = [one.url for one in official_wheels(torch, build, "3.12", arch) if one.version == release]
+    file = f"v{release}/flash_attn-{release}%2B{label}cxx11abiTRUE-cp312-cp312-linux_{arch}.whl"
+    assert [url.partition("download/")[2] for url in urls] == ([file] if label else [])
+
+
 def test_with_no_wheel_for_the_newest_torch_the_lock_steps_back_past_a_missing_file(lock, server, flash_attn):
     server.publish("torch", "2.9.1")  # its wheel is in the table, and not on the server
     report = lock("torch", extras=["flash-attn"])
@@ -84,7 +103,8 @@ def test_with_no_wheel_for_the_newest_torch_the_lock_steps_back_past_a_missing_f
 
 def test_a_build_is_a_second_step_for_just_that_gpu_and_goes_with_the_need(lock, flash_attn):
     report = lock("torch", gpu="A10", flash_attn="build")
-    assert "ARCHS='80'" in finding(report, "lock-builds-flash-attn").fix
+    assert "install.sh" in finding(report, "lock-builds-flash-attn").fix
+    assert "FLASH_ATTN_CUDA_ARCHS:-80}" in Path("out/install.sh").read_text()
     assert pins()["torch"].version == "2.13.0"  # 2.14 wants C++20
     assert "flash-attn" not in pins() and "ninja" in pins()
     assert pins("flash-attn.txt")["flash-attn"].hashes
