@@ -13,6 +13,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+from envcheck.locking import record
+from envcheck.locking.fresh_install import repository_root
+from envcheck.stages.image import context_arguments
+
 BASE, TOOLKIT, IMAGE = "localhost/stand-in:base", "localhost/stand-in:toolkit", "localhost/grpo:latest"
 
 
@@ -51,7 +55,16 @@ def build(lock: Path, work: Path) -> None:
     if bundle := os.environ.get("PIP_CERT"):
         (work / "pip.conf").write_text("[global]\ncert = /run/secrets/ca\n")
         options += [f"--secret=id=pip.conf,src={work}/pip.conf", f"--secret=id=ca,src={bundle}"]
-    command = ["buildah", "bud", "--pull-never", *options, "--tag", IMAGE, str(lock)]
+    root = repository_root(lock, record.read_record(lock))
+    command = [
+        "buildah",
+        "bud",
+        "--pull-never",
+        *options,
+        "--tag",
+        IMAGE,
+        *context_arguments("buildah", lock, root),
+    ]
     subprocess.run(command, env=os.environ | {"TMPDIR": str(work)}, check=True)  # for pip's cache mount
 
 

@@ -43,7 +43,6 @@ def install_script(steps: Sequence[Step], facts: Facts) -> str:
                 f"            {number}) {needs[number]} ;;" for number in needs if needs[number]
             ),
             "sources": sources,
-            "builds": built,
             "isolated": any(not pin.compiles_cuda for pin in built),
             "compiles": any(pin.compiles_cuda for pin in built),
             "commits": any(pin.kind == "git" for pin in built),
@@ -100,7 +99,8 @@ def _build(step: Step, locked: Collection[str]) -> Iterator[str]:
     if pin.kind == "checkout":
         for variable in filter(None, (_VERSION_FROM_GIT.get(one.name) for one in pin.build_requires)):
             yield f"[ -e .git ] || export {variable}={quoted(pin.version or '0.0.0')}"
-        yield f'{command}{" --editable" if pin.editable else ""} "$(url_of {_folder(pin)})"'
+        yield f"cd {_folder(pin)}"  # the installers would read extras or a fragment in a path
+        yield f"{command}{' --editable' if pin.editable else ''} ."
         return
     file = f"$lock/{FLASH_ATTN}" if file_of(pin) == FLASH_ATTN else "$scratch/step.txt"
     if file_of(pin) == REQUIREMENTS:

@@ -43,14 +43,18 @@ def find_engine() -> str:
     raise InputError(f"--image needs docker or podman, and {'; '.join(refusals) or 'neither is on PATH'}")
 
 
-def build_image(engine: str, folder: Path, root: Path | None, tag: str, progress: Progress) -> Result:
-    """`root` is the repository's, if the lock installs a checkout."""
+def context_arguments(engine: str, folder: Path, root: Path | None) -> list[str]:
+    """What to build from. `root` is the repository's, if the lock installs a checkout."""
     folder = folder.absolute()
-    context = [str(folder)]
-    if root:
-        context = [f"--file={folder}/Dockerfile", f"--build-context=lock={folder}", str(root)]
-        if engine == "podman":  # not every release looks for it beside the Dockerfile
-            context.insert(0, f"--ignorefile={folder}/Dockerfile.dockerignore")
+    if root is None:
+        return [str(folder)]
+    # Not every release of podman and buildah looks for it beside the Dockerfile.
+    ignore = [] if engine == "docker" else [f"--ignorefile={folder}/Dockerfile.dockerignore"]
+    return [*ignore, f"--file={folder}/Dockerfile", f"--build-context=lock={folder}", str(root)]
+
+
+def build_image(engine: str, folder: Path, root: Path | None, tag: str, progress: Progress) -> Result:
+    context = context_arguments(engine, folder, root)
     log: deque[str] = deque(maxlen=_LOG_LINES)
     with tempfile.TemporaryDirectory() as private:
         command = [engine, "build", *_pip_secrets(Path(private)), "--tag", tag, *context]
