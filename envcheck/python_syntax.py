@@ -6,6 +6,9 @@ import warnings
 
 _F_STRING = re.compile(r"""\b[rR]?[fF][rR]?(["'])(?:\{[^{}\n]{0,200}\}|\\.|(?!\1)[^{\\\n]){1,1000}\1""")
 _QUOTING_FIELD = re.compile(r"""\{[^{}"'\\]*["'\\][^{}]*\}""")
+# From 3.12: `type Name = ...`, and type parameters after the name of a function or a class.
+_TYPE_ALIAS = re.compile(r"^([ \t]*)type (\w+)(?:\[[^=\n]{0,200}\])?(?= *=)", re.MULTILINE)
+_TYPE_PARAMETERS = re.compile(r"^([ \t]*(?:(?:async )?def|class) \w+)\[[^\n]{1,200}?\](?=[(:])", re.MULTILINE)
 
 
 def parse_python(text: str) -> ast.Module:
@@ -15,6 +18,7 @@ def parse_python(text: str) -> ast.Module:
     except SyntaxError:
         # From 3.12 an f-string's field may hold its own quotes, and envcheck may run on an older Python.
         plainer = _F_STRING.sub(lambda found: _QUOTING_FIELD.sub("{...}", found[0]), text)
+        plainer = _TYPE_PARAMETERS.sub(r"\1", _TYPE_ALIAS.sub(r"\1\2", plainer))
         if plainer == text:
             raise
         return _parse(plainer)

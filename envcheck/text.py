@@ -16,7 +16,7 @@ MAX_BYTES = 32 * 2**20
 NOT_TEXT = "is a binary file, or text in an encoding that is not read. If it is text, save it as UTF-8"
 
 
-def read_text(path: Path, *, keep_line_ends: bool = False) -> str:
+def read_text(path: Path, *, keep_line_ends: bool = False, limit: int = MAX_BYTES) -> str:
     """Read a file or a pipe, such as `<(pip list)`. Line ends become LF unless they are kept."""
     try:
         mode = path.stat().st_mode
@@ -26,10 +26,10 @@ def read_text(path: Path, *, keep_line_ends: bool = False) -> str:
         if stat.S_ISFIFO(mode) and not path.is_relative_to("/dev") and not path.is_relative_to("/proc"):
             raise InputError(f"{path} is a named pipe; pass a file, or <(cat {path.name})")
         with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
+            data = file.read(limit + 1)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
-    return decode(data, str(path), keep_line_ends=keep_line_ends)
+    return decode(data, str(path), keep_line_ends=keep_line_ends, limit=limit)
 
 
 def read_named_file(path: Path) -> str:
@@ -43,9 +43,9 @@ def read_stdin() -> str:
     return decode(sys.stdin.buffer.read(MAX_BYTES + 1), "standard input")
 
 
-def decode(data: bytes, name: str, *, keep_line_ends: bool = False) -> str:
-    if len(data) > MAX_BYTES:
-        raise InputError(f"{name} is larger than {MAX_BYTES // 2**20} MiB")
+def decode(data: bytes, name: str, *, keep_line_ends: bool = False, limit: int = MAX_BYTES) -> str:
+    if len(data) > limit:
+        raise InputError(f"{name} is larger than {limit / 2**20:.2g} MiB")
     text, _ = webencodings.decode(data, "utf-8")
     if "\0" in text:
         raise InputError(f"{name} {NOT_TEXT}")

@@ -54,6 +54,8 @@ def _clause(name: str, test: Any, facts: Facts) -> Verdict:
         return _negate(evaluate(test, facts))
     if isinstance(test, list | tuple):
         return _any(_clause(name, one, facts) for one in test)
+    if name.endswith(".framework") and facts.run and test == facts.run.extends:
+        return Verdict(None, (name,))  # a subclass may or may not do as the framework's own trainer does
     reading = rule_facts.read(facts, name)
     if reading.present is None:
         return Verdict(None, (name,))

@@ -33,7 +33,7 @@ def diagnose(facts: Facts, rules: Sequence[Rule] | None = None) -> Report:
             elif applies(rule, facts) is not False:
                 unchecked[Unchecked(rule.id, outcome.needs, outcome.how)] = None
     findings = findings_of(found, facts, rules, found)
-    return Report(findings, tuple(unchecked), passed=passed, reading=reading_of(facts))
+    return Report(findings, tuple(unchecked), passed=passed, reading=reading_of(facts, unchecked))
 
 
 def findings_of(

@@ -29,6 +29,7 @@ class RunView:
     run: Run
     release: Release | None  # of the run's framework
     certain: bool = True  # until a value is read that may not be the one in force
+    doubted: str | None = None  # a setting that was read, and that the files may replace with another
 
     def option(self, name: str, otherwise: object = _NO_FALLBACK) -> Any:
         """`otherwise` stands in where this release has no such option."""
@@ -55,6 +56,8 @@ class RunView:
         if setting is None or not setting.known:
             raise Unsettled(subject)
         self.certain &= setting.certain
+        if self.run.is_doubted(setting):
+            self.doubted = subject
         return setting.value
 
     def positive(self, value: object, subject: str) -> int:
@@ -160,6 +163,8 @@ def _outcomes(check: Callable[[RunView], Iterable[Fault]], view: RunView) -> dic
             found[fault.key] = fault
     except Unsettled as missing:
         found[Unknown] = rule_facts.unknown(missing.args[0])
+    if view.doubted and not found:
+        found[Unknown] = rule_facts.unknown(view.doubted)
     return found
 
 

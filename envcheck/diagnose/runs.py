@@ -3,13 +3,15 @@
 A rule that looks at the run is judged on each, and has not passed while one of them was left unread.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from envcheck.catalog.rules import Rule
-from envcheck.diagnose.conditions import named_facts
+from envcheck.diagnose import rule_facts
+from envcheck.diagnose.conditions import evaluate, named_facts
 from envcheck.diagnose.outcome import Unknown
 from envcheck.records.facts import Facts
+from envcheck.records.findings import Unchecked
 from envcheck.records.run import Run, RunReading
 
 _RUN_FACTS = ("run.", "option.", "model.", "env.")
@@ -34,17 +36,38 @@ def with_other_run(facts: Facts, other: Run | None) -> Facts:
 
 def unread_by(rule: Rule, facts: Facts) -> Iterator[Unknown]:
     """What keeps a rule about the run from passing, whatever it found in the runs that were read."""
-    if facts.run and any(part.hides_a_run for part in facts.run.unread) and _looks_at_run(rule):
-        yield Unknown("a run that was not read", "envcheck rehearse runs the files")
+    run = facts.run
+    if run is None or not _looks_at_run(rule):
+        return
+    if any(part.hides_a_run for part in run.unread):
+        if evaluate(rule.when, replace(facts, run=None, model=None)).holds is not False:
+            yield Unknown("a run that was not read", "envcheck rehearse runs the files")
+    elif (sure := _without_doubted(run)) is not run:
+        for name in evaluate(rule.when, replace(facts, run=sure)).missing[:1]:
+            if evaluate(rule.when, facts).holds is False:
+                yield rule_facts.unknown(name)
 
 
-def reading_of(facts: Facts) -> RunReading | None:
-    """How the launch files were understood. None if there are none."""
+def reading_of(facts: Facts, unchecked: Iterable[Unchecked] = ()) -> RunReading | None:
+    """How the launch files were understood, given the checks that lacked a fact. None with no files."""
     if facts.run is None:
         return None
     from envcheck.launch.account import account_of  # loaded only when there are launch files
 
-    return account_of(facts.run, facts)
+    needs = {each.needs for each in unchecked}
+    return account_of(facts.run, facts, lambda fact: rule_facts.unknown(fact).needs in needs)
+
+
+def _without_doubted(run: Run) -> Run:
+    """The run with each value unknown that the files set only on some branch."""
+    tables = {"settings": run.settings, "options": run.options, "variables": run.variables}
+    if all(each.certain for table in tables.values() for each in table.values()):
+        return run
+    settings, options, variables = (
+        {name: replace(each, known=False) if run.is_doubted(each) else each for name, each in table.items()}
+        for table in tables.values()
+    )
+    return replace(run, settings=settings, options=options, variables=variables)
 
 
 def _looks_at_run(rule: Rule) -> bool:

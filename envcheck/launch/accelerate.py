@@ -42,6 +42,8 @@ def read_accelerate(flags: Mapping[str, Setting], files: Files, *, whole: bool) 
     if not named and not config and files.live:
         config = _default_config(files)
     keys = dict(config.keys) if config else _trl_config(named)
+    if named and not (config or keys):
+        files.miss_named(named)
     seen = bool(keys) or (files.live and not named)
     for name, flag in flags.items():
         if name in _TYPES:

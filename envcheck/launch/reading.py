@@ -1,11 +1,13 @@
-"""Puts the files together: finds the training command, and follows it to its script and configs."""
+"""Puts the files together: finds the training commands, and follows each to its script and configs."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from itertools import islice
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import dropwhile, takewhile
 from pathlib import Path
 
 from envcheck.catalog.frameworks import dialect
+from envcheck.launch import unread
 from envcheck.launch.accelerate import Accelerate, read_accelerate
 from envcheck.launch.files import Files
 from envcheck.launch.flags import Arguments
@@ -15,61 +17,142 @@ from envcheck.launch.processes import process_settings
 from envcheck.launch.servers import is_server, read_server
 from envcheck.launch.settings import with_defaults
 from envcheck.launch.sharding import with_sharding
-from envcheck.launch.training import read_training, read_unlaunched
+from envcheck.launch.training import read_scripts_alone, read_training, read_unlaunched
 from envcheck.launch.unset import unset_variables
 from envcheck.records.facts import Facts
-from envcheck.records.run import Location, Run, Setting
+from envcheck.records.run import Location, Run, Setting, Unread
 from envcheck.shell.command import Command, Transcript
+from envcheck.variables import bears_on_training
 
-# A sweep may start hundreds of runs; they differ in little.
+# A sweep may start hundreds of runs. Those past these limits are reported as unread.
 _MAX_LAUNCHES = 50
+_MAX_RUNS = 16
+# Runs that differ only in these get the same findings.
+_LABEL = re.compile(r"(?:output|logging|local|save)_(?:dir|path)$|(?:run|experiment|project)_name$|seed$")
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A run that may be one that trains."""
+
+    launch: Launch | None
+    training: Training
+    unread: tuple[Unread, ...] = ()  # of the files that its command names
 
 
 def read_run(paths: Sequence[Path], facts: Facts) -> Run:
+    """The run that we are asked about, with any further ones as its `others`."""
     files = Files(paths, live=facts.site is not None)
     transcript = _run_shell(files)
     launches = [launch for command in transcript.commands if (launch := read_launch(command, files))]
-    server = next((launch for launch in launches if is_server(launch)), None)
+    servers = list(filter(is_server, launches))
+    commands = _distinct([each for each in launches if not is_server(each)] + _kernels(files, transcript))
+    candidates = [each for launch in commands[:_MAX_LAUNCHES] for each in _candidates(launch, files, facts)]
+    chosen = _choose(candidates, files, facts, transcript)
+    passed_over = [each for each in candidates if not any(each.launch is one.launch for one in chosen)]
+    runs = _different(_complete(each, _server_for(each, servers, launches), files, facts) for each in chosen)
+    first, *others = runs[:_MAX_RUNS]
+    parts = [
+        *transcript.unread,
+        *unread.of_mistakes(transcript.mistakes),
+        *(part for run in runs[:_MAX_RUNS] for part in (*run.unread, *unread.of_trainer(run))),
+        *(
+            part
+            for each in passed_over
+            if each.launch
+            for part in unread.of_command(each.launch, each.unread)
+        ),
+        *unread.of_unused_configs(files, runs),
+        *unread.of_excess([run.start for run in runs[_MAX_RUNS:]]),
+        *unread.of_excess([each.command.location for each in commands[_MAX_LAUNCHES:]]),
+    ]
+    scripts = {str(each.path): each.text for each in files.of_kind("python")}
+    first = replace(
+        first,
+        mistakes=(*transcript.mistakes, *dict.fromkeys(each for run in runs for each in run.mistakes)),
+        scripts=scripts | {path: text for run in runs for path, text in run.scripts.items()},
+        runnable=tuple(str(each.path) for each in files.given if each.kind in ("shell", "python")),
+        unread=tuple(dict.fromkeys(parts)),
+        others=tuple(others),
+    )
+    return with_defaults(first, facts)
+
+
+def _complete(candidate: Candidate, server: Launch | None, files: Files, facts: Facts) -> Run:
+    """Add what the launcher, its config and a vLLM server tell."""
+    training = candidate.training
+    launch, run = training.relaunch or candidate.launch, training.run
+    if server:
+        files.turn_to(server.command)
     engine, server_flags = read_server(server, files) if server else (None, Arguments())
-    others = [launch for launch in launches if not is_server(launch)]
-    launch, training = _choose(others + _kernels(files, transcript), files, facts, transcript)
-    run = training.run
+    files.turn_to(launch.command if launch else Command((), {}, Location("")))
     accelerate = _accelerate(launch, training, files)
     command_lines = (training.arguments, launch.flags if launch else Arguments(), server_flags)
+    start = launch.command.location if launch else run.start or _first_given(files)
     run = replace(
         run,
         settings={**run.settings, **_launch_settings(run, launch, accelerate, files, facts)},
-        unknown_trainer=None if run.framework or run.entry else _start(launch, files),
+        start=start,
+        unknown_trainer=None if run.framework or run.entry else start,
         accelerate=accelerate.keys if accelerate else {},
         engine=engine or run.engine,
-        mistakes=(
-            *transcript.mistakes,
-            *run.mistakes,
-            *(mistake for each in command_lines for mistake in unset_variables(each)),
-        ),
-        scripts={**{str(each.path): each.text for each in files.of_kind("python")}, **run.scripts},
+        mistakes=(*run.mistakes, *(mistake for each in command_lines for mistake in unset_variables(each))),
     )
     run = with_sharding(run, accelerate, files, launched=launch is not None)
-    return with_defaults(run if launch is None or launch.command.certain else _in_doubt(run), facts)
+    run = replace(run, unread=(*run.unread, *candidate.unread, *files.unread))
+    rewritten = any(part.hides_a_run for part in candidate.unread)
+    return _in_doubt(run) if rewritten or (launch and not launch.command.certain) else run
 
 
-def _start(launch: Launch | None, files: Files) -> Location | None:
+def _first_given(files: Files) -> Location | None:
     """Where the run is meant to begin. None if only configs of its parts were given."""
-    if launch:
-        return launch.command.location
-    starts = (each for each in files.given if each.kind in ("shell", "python", "recipe"))
+    starts = (each for each in files.given if each.kind in ("shell", "python", "recipe", "config"))
     return next((Location(str(each.path)) for each in starts), None)
 
 
+def _server_for(candidate: Candidate, servers: Sequence[Launch], launches: Sequence[Launch]) -> Launch | None:
+    """The first of the servers that start after the command before, else the first of all."""
+    earlier = list(takewhile(lambda each: each is not candidate.launch, launches))
+    latest = dropwhile(lambda each: not is_server(each), reversed(earlier))
+    return [*reversed(list(takewhile(is_server, latest))), *servers, None][0]
+
+
 def _in_doubt(run: Run) -> Run:
-    """Its command is on a branch that may not be taken."""
+    """Its command is on a branch that may not be taken, or its script is changed before it starts."""
 
     def doubted(settings: Mapping[str, Setting]) -> dict[str, Setting]:
         return {name: replace(setting, certain=False) for name, setting in settings.items()}
 
     return replace(
-        run, settings=doubted(run.settings), options=doubted(run.options), variables=doubted(run.variables)
+        run,
+        settings=doubted(run.settings),
+        options=doubted(run.options),
+        variables=doubted(run.variables),
+        certain=False,
     )
+
+
+def _distinct(launches: Sequence[Launch]) -> list[Launch]:
+    found: dict[object, Launch] = {}
+    for each in launches:
+        command = each.command
+        key = command.location, command.words, command.changes, repr(_values(command.variables))
+        found.setdefault(key, each)
+    return list(found.values())
+
+
+def _different(runs: Iterable[Run]) -> list[Run]:
+    found: dict[str, Run] = {}
+    for run in runs:
+        tables = (run.options, run.settings, run.accelerate, run.deepspeed)
+        variables = {name: each for name, each in run.variables.items() if bears_on_training(name)}
+        key = run.framework, run.entry, list(run.scripts), run.unread, *map(_values, (*tables, variables))
+        found.setdefault(repr(key), run)
+    return list(found.values())
+
+
+def _values(settings: Mapping[str, Setting]) -> dict[str, object]:
+    return {name: (each.value, each.certain) for name, each in settings.items() if not _LABEL.search(name)}
 
 
 def _run_shell(files: Files) -> Transcript:
@@ -84,32 +167,45 @@ def _run_shell(files: Files) -> Transcript:
 def _kernels(files: Files, transcript: Transcript) -> list[Launch]:
     """A notebook runs in one Python process, unless it starts others."""
     notebooks = [each for each in files.given if each.shell and "notebook_launcher" not in each.text]
-    commands = [Command((), transcript.exported, Location(str(each.path))) for each in notebooks]
+    commands = [
+        Command((), transcript.exported, Location(str(each.path)), changes=transcript.changes)
+        for each in notebooks
+    ]
     return [Launch(command, "python", command.location.file, ()) for command in commands]
 
 
+def _candidates(launch: Launch, files: Files, facts: Facts) -> list[Candidate]:
+    files.turn_to(launch.command)
+    trainings = read_training(launch, files, facts)
+    return [Candidate(launch, each, tuple(files.unread)) for each in trainings]
+
+
 def _choose(
-    launches: Sequence[Launch], files: Files, facts: Facts, transcript: Transcript
-) -> tuple[Launch | None, Training]:
-    """The command that trains, among those that prepare data or merge checkpoints."""
-    distinct: dict[tuple[Location, str], Launch] = {}
-    for each in launches:
-        distinct.setdefault((each.command.location, each.program), each)
-    candidates = [
-        (each, read_training(each, files, facts)) for each in islice(distinct.values(), _MAX_LAUNCHES)
-    ]
-    launch, training = max(candidates, key=lambda pair: _likelihood(*pair), default=(None, None))
-    if (
-        launch
-        and training
-        and (_is_recognised(training.run) or not (files.of_kind("python") or files.of_kind("recipe")))
+    candidates: Sequence[Candidate], files: Files, facts: Facts, transcript: Transcript
+) -> list[Candidate]:
+    """The commands that train, among those that prepare data or merge checkpoints. The likeliest is first."""
+    best = max(candidates, key=_likelihood, default=None)
+    if best and (
+        _is_recognised(best.training.run) or not (files.of_kind("python") or files.of_kind("recipe"))
     ):
-        return training.relaunch or launch, training
+        chosen = [best, *(each for each in candidates if each is not best and _trains(each))]
+        read = {path for each in candidates for path in each.training.run.scripts}
+        unstarted = [each for each in files.of_kind("python") if str(each.path) not in read]
+        return chosen + [
+            Candidate(None, Training(run)) for run in read_scripts_alone(unstarted, files, facts)
+        ]
     # The script or recipe was given under another name than the command uses, or no command starts it.
-    if launch and training and launch.launcher not in ("python", None):
-        unlaunched = read_unlaunched(files, facts, launch.command.variables)
-        return launch, replace(training, run=unlaunched)
-    return None, Training(read_unlaunched(files, facts, transcript.exported))
+    launch = best.launch if best and best.launch and best.launch.launcher not in ("python", None) else None
+    runs = read_unlaunched(files, facts, launch.command.variables if launch else transcript.exported)
+    if best and launch:
+        missing = () if runs[0].entry else best.unread
+        return [Candidate(launch, replace(best.training, run=run, relaunch=None), missing) for run in runs]
+    return [Candidate(None, Training(run)) for run in runs]
+
+
+def _trains(candidate: Candidate) -> bool:
+    run, launch = candidate.training.run, candidate.launch
+    return bool(run.entry or (run.framework and launch and unread.may_train(launch)))
 
 
 def _is_recognised(run: Run) -> bool:
@@ -121,10 +217,11 @@ def _starts_ray(run: Run) -> bool:
     return framework is not None and framework.starts_ray(run.entry)
 
 
-def _likelihood(launch: Launch, training: Training) -> tuple[bool, ...]:
-    run = training.run
+def _likelihood(candidate: Candidate) -> tuple[bool, ...]:
+    run, launch = candidate.training.run, candidate.launch
     reinforces = _starts_ray(run) or any(name in (run.entry or "") for name in ("GRPO", "rlhf", "ppo"))
-    return reinforces, _is_recognised(run), launch.launcher != "python", launch.command.certain
+    ways = (launch.launcher != "python", launch.command.certain, unread.may_train(launch)) if launch else ()
+    return reinforces, _is_recognised(run), *ways
 
 
 def _accelerate(launch: Launch | None, training: Training, files: Files) -> Accelerate | None:
@@ -157,6 +254,11 @@ def _launch_settings(
     )
     if launcher:
         settings["launcher"] = Setting("launcher", launcher, at)
+    settings["shell"] = Setting(
+        "shell", any(each.kind == "shell" or each.shell.strip() for each in files.given)
+    )
+    if launch:
+        settings["uv_run"] = Setting("uv run", "uv run" in launch.command.wrappers, launch.command.location)
     for config in files.of_kind("model")[:1]:
         settings["model"] = Setting("model", str(config.path.parent), Location(str(config.path)))
     if run.framework and "unsloth" not in run.settings and run.own_options is not None:

@@ -14,7 +14,7 @@ def with_defaults(run: Run, facts: Facts) -> Run:
     settings = {
         name: setting
         for name, setting in run.settings.items()
-        if setting.location or name in ("nodes", "processes", "unsloth")
+        if setting.location or name in ("nodes", "processes", "unsloth", "shell", "uv_run")
     }
     for name, derived in derive(replace(facts, run=run), run).items():
         stated = settings.get(name)
@@ -24,4 +24,4 @@ def with_defaults(run: Run, facts: Facts) -> Run:
     for name in {"precision", "model_dtype", "vllm_dtype"} & settings.keys():
         dtype = str(settings[name].value).removeprefix("torch.")
         settings[name] = replace(settings[name], value=_DTYPES.get(dtype, settings[name].value))
-    return replace(run, settings=settings)
+    return replace(run, settings=settings, others=tuple(with_defaults(each, facts) for each in run.others))

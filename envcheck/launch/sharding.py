@@ -14,6 +14,7 @@ from envcheck.shell.values import is_known, number
 
 # ms-swift's names for the configs that it ships.
 _PRESET = re.compile(r"zero([0-3])(_offload)?")
+_JSON_START = re.compile(r"(?:\s|//.*\n|#.*\n)*(?:\{|/\*)")
 _OFFLOADS = {"offload_optimizer": "offload_optimizer", "offload_parameters": "offload_param"}
 
 
@@ -69,12 +70,15 @@ def _config(named: Setting, files: Files) -> Mapping[str, Setting]:
         return flatten(named)
     given = files.of_kind("deepspeed")
     if document := files.named_by(named) or (given[0] if len(given) == 1 else None):
+        if document.text and not document.keys:
+            files.miss_named(named)
         return document.keys
     if preset := _PRESET.fullmatch(str(named.value)):
         zero: dict[str, object] = {"stage": int(preset[1])}
         for part in ("offload_optimizer", "offload_param")[: int(preset[1]) - 1 if preset[2] else 0]:
             zero[part] = {"device": "cpu"}
         return flatten(replace(named, value={"zero_optimization": zero}))
+    files.miss_named(named)
     return {}
 
 
@@ -87,7 +91,7 @@ def _not_json(named: Setting, files: Files) -> Iterator[ScriptMistake]:
         except RecursionError:
             return
         except json.JSONDecodeError as error:
-            if document.text.lstrip().startswith("{"):  # a script may load YAML into a dict itself
+            if _JSON_START.match(document.text):  # a script may load YAML into a dict itself
                 yield ScriptMistake("json", Location(str(document.path), error.lineno))
 
 

@@ -22,6 +22,7 @@ MistakeKind = Literal[
     "unclosed",
     "unexpected",
     "unread",
+    "late-directive",
 ]
 
 
@@ -50,6 +51,8 @@ SETTINGS = {
     "grpo": "true if the run trains with GRPO",
     "unsloth": "true if Unsloth is imported, which patches TRL's trainers and configs",
     "launcher": "accelerate, torchrun, deepspeed, ray or python",
+    "shell": "true if a shell script was read",
+    "uv_run": "true if the training command runs under uv run",
     "processes": "training processes (one GPU each) over all nodes",
     "nodes": "machines",
     "visible_gpus": "the entries of the training command's CUDA_VISIBLE_DEVICES, as a list of strings",
@@ -128,7 +131,7 @@ class ScriptMistake:
     kind: MistakeKind
     location: Location
     variable: str = ""  # for "unset": the variable, and the option that it leaves empty
-    option: str = ""  # for "override" too
+    option: str = ""  # for "override" and "late-directive" too
     token: str = ""  # for "unclosed" and "unexpected": the word or quote at fault
     missing: str = ""  # for "unclosed": what must follow it
 
@@ -184,6 +187,7 @@ class Run:
     # Unsloth's from_pretrained(fast_inference=True). Its command is the class: "FastLanguageModel".
     unsloth_engine: Engine | None = None
     loads: tuple[ModelLoad, ...] = ()
+    policy_in_sight: bool = True  # False if the policy is loaded by code that was not read
     trainers: tuple[TrainerCall, ...] = ()
     own_launcher: bool = False  # the script starts or counts its ranks itself, as with mp.spawn
     mistakes: tuple[ScriptMistake, ...] = ()
@@ -191,9 +195,18 @@ class Run:
     unknown_trainer: Location | None = None
     # The source of each of the user's Python files, by path.
     scripts: Mapping[str, str] = field(default_factory=dict)
+    extends: str | None = None  # for "other": the framework whose trainer the user's own is a subclass of
+    start: Location | None = None  # the command that starts it, else its script or recipe
+    certain: bool = True  # False: it is on a branch that may not be taken
+    # The fields below are filled in for the first run only, and speak for them all.
+    runnable: tuple[str, ...] = ()  # the shell and Python files that were given
     unread: tuple[Unread, ...] = ()
     # The further runs that the same files start: a sweep, a second command, another branch.
     others: tuple["Run", ...] = ()
+
+    def is_doubted(self, setting: Setting) -> bool:
+        """Whether the files may leave another value in force than this one, which they set."""
+        return self.certain and not setting.certain and setting.location is not None
 
     def get(self, name: str) -> Setting | None:
         """A setting whose value is known."""

@@ -69,7 +69,7 @@ class Shell(Statements):
         self._pending |= {mistake.location: mistake for mistake in mistakes}
         if mistake := _rejection(script, text):
             self.mistakes[mistake] = None
-        slurm.allocate(text, file, self.variables)
+        self.mistakes |= dict.fromkeys(slurm.allocate(text, file, self.variables))
         self._scripts.append(script)
         try:
             self._run(ScriptTree(file, f"{text}\n\n".encode()))
@@ -174,7 +174,7 @@ class Shell(Statements):
                 if assignment := _ASSIGNMENT.fullmatch(word.text):
                     self.variables.assign(assignment[1], assignment[2], word.location, export=export)
                 elif is_blank(word.text):
-                    self.variables.unseen = True  # export $(cat .env)
+                    self.lose_sight(self.source.text_of(node), word.location)  # export $(cat .env)
                 elif export:
                     self.variables.export(word.text)
                 elif keyword == "local" or name not in self.variables.table:
@@ -188,7 +188,7 @@ class Shell(Statements):
         heredoc = {part.type: part for each in redirects for part in each.children}
         has_document = {"heredoc_start", "heredoc_body"} <= heredoc.keys()
         if body and self.source.text_of(body) == "cat" and any(targets) and has_document:
-            self.files.write(self.text(next(filter(None, targets))[0]), *self._document(heredoc))
+            self.write(self.text(next(filter(None, targets))[0]), *self._document(heredoc))
         whole_text = _READ_ALL.fullmatch(self.source.text_of(body)) if body else None
         if whole_text and has_document:
             text, at = self._document(heredoc)
@@ -337,6 +337,19 @@ class Shell(Statements):
                         self.variables.assign("0", str(script.path.absolute()), at)
                     self.source_script(script)
                 return
+        if named := next((word.text for word in words if not word.text.startswith("-")), None):
+            self.miss_script(named, at)
+
+    def write(self, name: str, text: str, at: Location) -> None:
+        """The script writes a file, whose text starts at `at`."""
+        self.files.write(name, text, at)
+
+    def lose_sight(self, source: str, at: Location) -> None:
+        """The command `source` sets variables from something that cannot be read."""
+        self.variables.unseen = True
+
+    def miss_script(self, name: str, at: Location) -> None:
+        """Another script is started, which cannot be read."""
 
     def evaluate(self, text: str, at: Location) -> Status:
         """Run text that starts at `at`, as `eval` does."""
@@ -366,7 +379,7 @@ class Shell(Statements):
                 if script:
                     self.source_script(script)
                 elif not _SHELL_SETUP.fullmatch(program_name(words[0])):
-                    self.variables.unseen = True
+                    self.lose_sight(f"{name} {file}", at)
                 return True
             case "eval", _:
                 return self.evaluate(" ".join(word.text if word.certain else HOLE for word in words), at)

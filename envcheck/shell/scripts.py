@@ -8,6 +8,7 @@ from envcheck.records.run import Setting
 from envcheck.shell.command import PROGRAMS, Transcript
 from envcheck.shell.finder import Finder, Script
 from envcheck.shell.interpreter import Shell
+from envcheck.shell.launching import LaunchShell
 from envcheck.shell.statements import Leave
 
 
@@ -15,7 +16,7 @@ def read_scripts(scripts: Sequence[Script], files: Finder) -> Transcript:
     """Each script that no other one starts, in a shell of its own, after those that only set variables."""
     uncalled = [script for script in scripts if not any(_mentions(other, script) for other in scripts)]
     roots = uncalled or scripts[:1]
-    shell = Shell(files, PROGRAMS)
+    shell = LaunchShell(files)
     exported: dict[str, Setting] = {}
     for script in roots:
         if len(roots) > 1 and _only_sets_variables(script, files):
@@ -24,7 +25,9 @@ def read_scripts(scripts: Sequence[Script], files: Finder) -> Transcript:
         with shell.child(None):
             _source(shell, script)
             exported |= shell.variables.environment()
-    return Transcript(tuple(shell.commands), tuple(shell.mistakes), exported)
+    return Transcript(
+        tuple(shell.commands), tuple(shell.mistakes), exported, tuple(shell.unread), shell.changes
+    )
 
 
 def _only_sets_variables(script: Script, files: Finder) -> bool:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from envcheck.records.run import Location
+from envcheck.records.run import Location, ScriptMistake
 from envcheck.shell.values import HOLE, Word, is_blank
 from envcheck.shell.variables import Variables
 
@@ -15,20 +15,36 @@ _OTHER_SCHEDULER = re.compile(r"#(?:PBS|BSUB|\$) .*gpu")
 _GPUS_GIVEN, _TASKS_GIVEN = "SBATCH_GRES", "SBATCH_NTASKS"
 
 
-def allocate(text: str, file: str, variables: Variables) -> None:
-    """For a script's #SBATCH lines."""
-    words = []
+def allocate(text: str, file: str, variables: Variables) -> list[ScriptMistake]:
+    """For a script's #SBATCH lines. Returns a mistake for each option that only an ignored line gives."""
+    words: list[Word] = []
+    ignored: list[Word] = []
+    in_header = True  # sbatch reads no directive after the first command
     for number, line in enumerate(text.split("\n"), 1):
         at = Location(file, number)
         if line.startswith("#SBATCH"):
-            words += [Word(part, at) for part in line.partition(" #")[0].split()[1:]]
+            (words if in_header else ignored).extend(
+                Word(part, at) for part in line.partition(" #")[0].split()[1:]
+            )
         elif _OTHER_SCHEDULER.match(line):
             variables.assign("CUDA_VISIBLE_DEVICES", HOLE, at, export=True)
+        elif "#!/" in line or "<<" in line:
+            in_header = True  # the script writes another, for sbatch to read
+        elif line.strip() and not line.lstrip().startswith("#"):
+            in_header = False
     flags = _flags(words)
+    _give_job(flags, variables)
+    late = {name: word for name, word in _flags(ignored).items() if name not in flags}
+    return [ScriptMistake("late-directive", word.location, option=name) for name, word in late.items()]
+
+
+def _give_job(flags: Mapping[str, Word], variables: Variables) -> None:
     if _TASKS_GIVEN not in variables.table:
         _count_tasks(flags, variables)
     asked = _gpu_flags(flags)
-    if not asked or _GPUS_GIVEN in variables.table:
+    # An exclusive job gets all the GPUs of its nodes, however many it asks for.
+    whole_nodes = "exclusive" in flags and flags["exclusive"].text not in ("user", "mcs", "topo")
+    if not asked or whole_nodes or _GPUS_GIVEN in variables.table:
         return
     at, gpus = next(iter(asked.values())).location, _gpus_per_node(flags)
     if gpus:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from envcheck.records.run import GAP, Location, Setting, Via
-from envcheck.secrets import holds_secret, is_secret
+from envcheck.secrets import holds_secret, is_secret, redact
 
 # Private-use characters mark a hole, so that it travels through concatenation, word splitting and
 # `eval` like any other text. Between them is the name of the unset variable that left it, if one did.
@@ -59,6 +59,12 @@ def is_blank(value: Any) -> bool:
 def is_unset(text: str) -> bool:
     """Whether text is empty if the script is run as it stands."""
     return is_blank(text) and HOLE not in text
+
+
+def shown(text: str) -> str:
+    """Text as a report quotes it: on one short line, with its holes marked."""
+    line = " ".join(HOLES.sub(GAP, redact(text[:10_000])).split())
+    return line if len(line) <= 100 else line[:99] + GAP
 
 
 def number(text: str) -> int | float | None:

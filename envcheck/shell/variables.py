@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import takewhile
@@ -77,6 +77,13 @@ class Variables:
     def unset(self, name: str, at: Location) -> None:
         if len(self.table) < MAX_VARIABLES or name in self.table:
             self.table[name] = Variable((), at)
+
+    def forget(self, names: Container[str] | None) -> None:
+        """Make the values of these variables unknown, or with None all that the script itself set."""
+        for name, variable in self.table.items():
+            own = name.isidentifier() and not _PROVIDED.fullmatch(name) and name != "CUDA_VISIBLE_DEVICES"
+            if variable.words and (own if names is None else name in names):
+                self.table[name] = replace(variable, words=(Word(HOLE, variable.location),))
 
     def inherited(self) -> dict[str, Variable]:
         """What a child process gets: the exported variables, and those known to be unset."""

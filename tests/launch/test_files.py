@@ -44,7 +44,7 @@ def test_the_kind_is_told_from_the_content(kind, encoding, line_end, write):
 )
 def test_a_shell_script_is_read_though_its_command_is_unknown(name, text, read):
     run = read({name: text})
-    assert (run.framework, run.settings) == (None, {})
+    assert (run.framework, list(run.settings)) == (None, ["shell"])
 
 
 def bomb():

@@ -9,6 +9,9 @@ from envcheck.records.facts import Facts
 from envcheck.records.run import ModelLoad, Run, Setting
 
 _SPLITS = ("auto", "balanced", "balanced_low_0")
+_UNSEEN_LOAD = Unknown(
+    "the code that loads the model", "name that Python file too, or envcheck rehearse the run"
+)
 
 
 def under_zero3(facts: Facts) -> Iterator[Fault | Unknown]:
@@ -16,6 +19,8 @@ def under_zero3(facts: Facts) -> Iterator[Fault | Unknown]:
     stage = run.get("zero_stage") if run else None
     if not (run and stage):
         return
+    if not run.policy_in_sight:
+        yield _UNSEEN_LOAD
     active = _zero3_while_loading(facts, run)
     for load in run.loads:
         refusals = [(load.keywords.get("device_map"), _passes_device_map(facts, load))]
@@ -43,6 +48,8 @@ def under_zero3(facts: Facts) -> Iterator[Fault | Unknown]:
 def under_several_processes(facts: Facts) -> Iterator[Fault | Unknown]:
     run = facts.run
     policy = run.get("device_map") if run else None
+    if run and not run.policy_in_sight:
+        yield _UNSEEN_LOAD
     if not (run and policy and run.entry) or _is_true(run.variables.get("ACCELERATE_BYPASS_DEVICE_MAP")):
         return
     for load in run.loads:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from envcheck.diagnose.outcome import Fault
 from envcheck.records.facts import Facts
 from envcheck.records.run import ScriptMistake
+from envcheck.shell.values import is_known
 
 _CUT = "Bash ends the command there: the options below never reach it, and run as a command of their own."
 # kind -> what is wrong with the line, and the edit
@@ -98,6 +99,14 @@ def windows_line_ends(facts: Facts) -> Iterator[Fault]:
             location=mistake.location,
             severity=None if facts.site else "warning",
         )
+
+
+def late_directives(facts: Facts) -> Iterator[Fault]:
+    late = _mistakes(facts, "late-directive")
+    for file in dict.fromkeys(mistake.location.file for mistake in late):
+        its = [mistake for mistake in late if mistake.location.file == file]
+        options = ", ".join(f"--{mistake.option}" for mistake in its if is_known(mistake.option))
+        yield Fault({"options": options or "these lines"}, key=file, location=its[0].location)
 
 
 def malformed_overrides(facts: Facts) -> Iterator[Fault]:

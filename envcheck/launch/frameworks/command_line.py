@@ -49,6 +49,8 @@ def find_recipe(launch: Launch, arguments: Arguments, files: Files) -> tuple[Doc
         return None, True
     given = files.of_kind("recipe")
     recipe = files.find(name, launch.command.location.file) or (given[0] if len(given) == 1 else None)
+    if recipe is None or (recipe.text and not recipe.keys):
+        files.miss(name, launch.command.location)
     return recipe, bool(recipe and recipe.keys)
 
 
@@ -71,5 +73,12 @@ def nested_options(recipe: Document | None) -> dict[str, Setting]:
 def script_of(launch: Launch, files: Files) -> Document | None:
     """The Python file that the command runs, if it is in sight."""
     path = launch.program.replace(".", "/") + ".py" if launch.is_module else launch.program
-    document = files.find(path, launch.command.location.file)
+    beside = launch.command.location.file
+    document = files.find(path, beside)
+    if launch.is_module:
+        package_main = path.removesuffix(".py") + "/__main__.py"
+        candidates = (f"src/{path}", package_main, f"src/{package_main}")
+        document = document or next(
+            filter(None, (files.find_exactly(each, beside) for each in candidates)), None
+        )
     return document if document and document.kind == "python" else None

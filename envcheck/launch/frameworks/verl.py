@@ -35,7 +35,10 @@ def read_hydra_command(launch: Launch, files: Files) -> Training:
     keys: Mapping[str, Setting] = {}
     entry: str | None = name
     if not (is_verl and name in _CONFIGS and _OWN_FOLDER.fullmatch(folder)):
-        config = files.find(overrides.text("config") or f"{folder}/{name}.yaml", launch.command.location.file)
+        config_name = overrides.text("config") or f"{folder}/{name}.yaml"
+        config = files.find(config_name, launch.command.location.file)
+        if config is None and is_verl:
+            files.miss(config_name, launch.command.location)
         keys = config.keys if config else {}
         entry = _extended(keys) if is_verl else None
     # `actor@actor_rollout_ref.actor=mine` swaps a whole table for one that a plugin may bring.

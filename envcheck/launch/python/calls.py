@@ -7,8 +7,8 @@ from typing import Any
 
 from envcheck.launch.documents import Document
 from envcheck.launch.files import Files
-from envcheck.launch.python import operators
-from envcheck.launch.python.expressions import ENVIRON, Expressions, as_dict
+from envcheck.launch.python import operators, unfollowed
+from envcheck.launch.python.expressions import ENVIRON, Expressions, as_dict, attributes_of
 from envcheck.launch.python.objects import (
     ANY_ITEMS,
     Class,
@@ -22,7 +22,7 @@ from envcheck.launch.python.objects import (
     truth,
 )
 from envcheck.launch.python.parsers import Invocation, Parser, call_parser
-from envcheck.records.run import Location
+from envcheck.records.run import Location, Unread
 from envcheck.shell.values import HOLE, MAX_TEXT
 
 _BUILT_INS = ("int", "float", "str", "bool", "min", "max", "len", "list", "tuple")
@@ -41,6 +41,7 @@ class Calls(Expressions):
         self.calls: list[Record] = []  # in the order that they are made
         self.parsers: list[Parser] = []
         self.starts: dict[Record, Record] = {}  # a trainer, and the call to its train()
+        self.unread: dict[Unread, None] = {}
 
     @abstractmethod
     def enter(self, function: Function, call: Record) -> Any: ...
@@ -53,7 +54,7 @@ class Calls(Expressions):
         if isinstance(owner, Parser):
             result = call_parser(owner, name, call, self.invocation)
             if isinstance(result, list):
-                self.calls += [each for each in result if isinstance(each, Record)]
+                self.calls += [self._initialized(each) for each in result if isinstance(each, Record)]
             return result
         if owner == ENVIRON:
             if name == "get" and call.arguments:
@@ -63,6 +64,8 @@ class Calls(Expressions):
             owner = self.environ
         if is_dict(owner):
             return self._dict_method(owner, name, call)
+        if owner == Symbol("sys.argv"):
+            self.change_arguments(call.at)
         if owner == HOLE and name == "from_pretrained":
             owner = Symbol("unknown")  # a class that is picked as the script runs
         if isinstance(owner, str):
@@ -80,6 +83,11 @@ class Calls(Expressions):
         if isinstance(owner, Record) and name in ("to", "cuda", "half", "eval"):
             return owner
         return self._call(self.attribute(owner, name), call)
+
+    def change_arguments(self, at: Location) -> None:
+        """The script edits sys.argv, so its parser may get other options than the command gives."""
+        self.invocation = self.invocation.doubted()
+        self.unread[Unread(at, "The script changes its own arguments.")] = None
 
     def _arguments(self, node: ast.Call, scope: Scope) -> Record:
         call = Record(Location(scope.file, node.lineno), certain=self.certain)
@@ -117,7 +125,20 @@ class Calls(Expressions):
         else:
             for name, value in zip(own.members, call.arguments, strict=False):
                 call.put(name, value, call.at, "keyword")
-        return call
+        return self._initialized(call)
+
+    def _initialized(self, instance: Record) -> Record:
+        """What a class of the user's does to the values that it is given."""
+        own = instance.own_class
+        if own is None:
+            return instance
+        if "__init__" in own.members and own.base and own.base.name.endswith(("Config", "Arguments")):
+            instance.doubt()
+            what = f"{own.name}'s own __init__ may change any option."
+            self.unread[Unread(own.members["__init__"].location or instance.at, what)] = None
+        elif isinstance(hook := self.attribute(instance, "__post_init__"), Function):
+            self.enter(hook, Record(instance.at))
+        return instance
 
     def _call_library(self, callee: Symbol, call: Record) -> Any:
         match callee.path, call.arguments:
@@ -128,7 +149,9 @@ class Calls(Expressions):
                 for source in (*arguments, replace(call, arguments=[])):
                     table.update(source)
                 return table
-            case (("vars" | "dataclasses.asdict"), [value]):
+            case "vars", [value]:
+                return attributes_of(value)
+            case "dataclasses.asdict", [value]:
                 return as_dict(value)
             case "getattr", [owner, str(name), *_] if is_constant(name):
                 return self.attribute(owner, name)
@@ -157,6 +180,8 @@ class Calls(Expressions):
                 return self._trl_helper(callee.name, call)
             case _ if callee.name in _RECORDED or callee.name[:1].isupper():
                 return self._record(callee, call)
+            case _:
+                self.unread.update(dict.fromkeys(unfollowed.of_call(callee, call)))
         return HOLE
 
     def _record(self, callee: Symbol, call: Record) -> Any:
@@ -208,11 +233,19 @@ class Calls(Expressions):
         return HOLE
 
     def store(self, record: Record, key: Any, value: Any, at: Location) -> None:
+        self._keep_for_trainers(record)
         if isinstance(key, str) and is_constant(key):
             # What is done to an object made on the same doubtful branch is as certain as the object.
             record.put(key, value, at, "attribute", self.certain or not record.certain)
         else:
             record.forget()
+
+    def _keep_for_trainers(self, config: Record) -> None:
+        """A sweep may change one config between runs. A trainer that has run keeps it as it was."""
+        for trainer in self.starts:
+            if trainer.get("args") is config:
+                as_it_was = replace(config, fields=dict(config.fields))
+                trainer.fields["args"] = replace(trainer.fields["args"], value=as_it_was)
 
     def remove(self, table: Record, key: Any) -> None:
         if not (isinstance(key, str) and is_constant(key)):

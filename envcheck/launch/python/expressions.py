@@ -100,7 +100,7 @@ class Expressions(ABC):
             case Class(base=Symbol() as base):
                 return self.attribute(base, name)
             case Record() if name == "__dict__":
-                return as_dict(owner)
+                return attributes_of(owner)
             case Record(fields=fields) if name in fields:
                 return owner.get(name)
             case Record(own_class=Class(members=members)) if name in members:
@@ -163,9 +163,15 @@ def look_up(name: str, scope: Scope | None) -> Any:
     return Symbol(name)
 
 
+def attributes_of(value: Any) -> Any:
+    """What vars() gives: not a copy, but the object's own attributes."""
+    table = as_dict(value)
+    return replace(table, owner=value) if isinstance(table, Record) else table
+
+
 def as_dict(value: Any) -> Any:
     if is_dict(value):
-        return replace(value, fields=dict(value.fields))
+        return replace(value, fields=dict(value.fields), owner=None)
     if not isinstance(value, Record):
         return HOLE
     members = value.own_class.members if value.own_class and value.whole else {}

@@ -1,15 +1,12 @@
 """Walks a script's statements in order, into its own functions and modules, and down each open branch."""
 
 import ast
-import re
-import sys
 from collections import ChainMap
 from collections.abc import Sequence
 from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from envcheck.catalog.frameworks import frameworks
 from envcheck.launch.documents import Document
 from envcheck.launch.files import Files
 from envcheck.launch.python import operators
@@ -17,6 +14,7 @@ from envcheck.launch.python.calls import Calls
 from envcheck.launch.python.expressions import ENVIRON
 from envcheck.launch.python.objects import Class, Function, Record, Scope, Symbol, either, truth
 from envcheck.launch.python.parsers import Invocation
+from envcheck.launch.python.unfollowed import is_library
 from envcheck.python_syntax import parse_python
 from envcheck.records.run import Location, Setting
 from envcheck.shell.values import HOLE
@@ -25,12 +23,6 @@ from envcheck.shell.values import HOLE
 MAX_STEPS = 100_000
 _MAX_DEPTH = 12
 _MAX_MODULES = 30
-# Never followed, even in a checkout of their own.
-_LIBRARY = re.compile(
-    r"(?:transformers|peft|vllm|accelerate|deepspeed|torch|datasets|"
-    + "|".join(framework.import_name for framework in frameworks())
-    + r")\b"
-)
 
 
 class Interpreter(Calls):
@@ -198,6 +190,8 @@ class Interpreter(Calls):
 
     def _assign(self, target: ast.expr, value: Any, scope: Scope) -> None:
         at = Location(scope.file, target.lineno)
+        if isinstance(target, ast.Attribute | ast.Subscript) and ast.unparse(target).startswith("sys.argv"):
+            self.change_arguments(at)
         match target:
             case ast.Name(id=name):
                 scope.names[name] = value
@@ -259,9 +253,10 @@ class Interpreter(Calls):
                 scope.names[alias.asname or alias.name] = module.names.get(alias.name, missing)
 
     def _module(self, name: str, level: int, scope: Scope) -> Scope | Symbol:
-        if level or not (_LIBRARY.match(name) or name.partition(".")[0] in sys.stdlib_module_names):
+        if level or not (is_library(name)):
             stem = Path(*[".."] * (level - 1), *name.split("."))
-            for file in (f"{stem}.py", f"{stem}/__init__.py"):
+            roots = ("",) if level else ("", "src/")
+            for file in (f"{root}{stem}{end}" for root in roots for end in (".py", "/__init__.py")):
                 found = self.files.find_exactly(file, scope.file)
                 if (
                     found

@@ -77,6 +77,11 @@ def policy_settings(
     }
 
 
+def policy_in_sight(calls: Sequence[Record], trainer: Record | None) -> bool:
+    """Whether the call that loads the policy is among these, or is left to the trainer."""
+    return bool(trainer and _is_name(_model_of(trainer))) or any(map(_is_load, _policy(calls, trainer)))
+
+
 def unsloth_engine(calls: Sequence[Record], trainer: Record | None) -> Engine | None:
     load = next(filter(_is_load, _policy(calls, trainer)), None)
     if not (load and _is_unsloth(load) and truth(load.get("fast_inference"))):

@@ -63,6 +63,7 @@ class Record:
     arguments: list[Any] = field(default_factory=list)
     own_class: Class | None = None
     certain: bool = True
+    owner: "Record | None" = None  # for vars(owner), to which its changes are passed on
 
     def get(self, name: str, default: Any = None) -> Any:
         if name in self.fields:
@@ -70,6 +71,8 @@ class Record:
         return default if self.whole else HOLE
 
     def put(self, name: str, value: Any, at: Location | None, via: Via, certain: bool = True) -> None:
+        if self.owner:
+            self.owner.put(name, value, at, "attribute", certain)
         earlier = self.fields.get(name)
         if certain or earlier is None or not same(earlier.value, value):
             self.fields[name] = Setting(name, value, at, via=via, certain=certain)
@@ -83,8 +86,15 @@ class Record:
 
     def forget(self) -> None:
         """Something that we cannot see may have set any field."""
+        if self.owner:
+            self.owner.forget()
         self.whole = False
         self.fields = {name: replace(item, value=HOLE) for name, item in self.fields.items()}
+
+    def doubt(self) -> None:
+        """Something that we cannot see may have changed a field, though most will have stayed."""
+        self.whole = False
+        self.fields = {name: replace(item, certain=False) for name, item in self.fields.items()}
 
     def settings(self) -> dict[str, Setting]:
         return {

@@ -7,7 +7,7 @@ from typing import Any
 from envcheck.launch.flags import Arguments, key_of
 from envcheck.launch.python.objects import Class, Record, Symbol, is_constant
 from envcheck.records.run import Location, Setting
-from envcheck.shell.values import HOLE
+from envcheck.shell.values import HOLE, Word
 
 
 @dataclass(frozen=True)
@@ -21,12 +21,19 @@ class Invocation:
     # A library class's default for a field, HOLE if it is not known.
     default: Callable[[Symbol, str], Any] = lambda _class, _name: HOLE
 
+    def doubted(self) -> "Invocation":
+        """With other options in force, for all that we know."""
+        options = {name: replace(each, certain=False) for name, each in self.options.items()}
+        flags = Arguments(unseen=[Word(HOLE, Location(""))])
+        return replace(self, options=options, whole=False, flags=flags)
+
 
 @dataclass(eq=False)
 class Parser:
     classes: list[Any] | None  # None for plain argparse
     added: list[Record] = field(default_factory=list)  # the calls to add_argument
     parsed: bool = False
+    sets_defaults: bool = False
     tolerant: bool = False  # it lets flags pass that it does not know
 
     def own_options(self) -> frozenset[str] | None:
@@ -50,14 +57,18 @@ def call_parser(parser: Parser, method: str, call: Record, invocation: Invocatio
     elif method in ("add_argument_group", "add_mutually_exclusive_group"):
         return parser
     elif method == "set_defaults":
+        parser.sets_defaults = True
         for name, default in call.fields.items():
             parser.added.append(Record(call.at, fields={"default": default}, arguments=[f"--{name}"]))
     elif method.startswith("parse_"):
         leftovers = method == "parse_known_args" or call.get("return_remaining_strings") is True
         parser.parsed = True
         parser.tolerant = leftovers or call.get("fail_with_unknown_args") is False
-        if method in ("parse_dict", "parse_json_file", "parse_yaml_file") and not invocation.options:
+        from_file = method in ("parse_dict", "parse_json_file", "parse_yaml_file")
+        if (from_file and not invocation.options) or (parser.classes and parser.sets_defaults):
             invocation = replace(invocation, whole=False)
+        if not from_file and isinstance([*call.arguments, call.get("args")][0], list) and parser.classes:
+            invocation = invocation.doubted()  # it parses a list of the script's own
         if parser.classes is None or method in ("parse_args", "parse_known_args"):
             namespace = _namespace(parser, call, invocation)
             return [namespace, HOLE] if leftovers else namespace

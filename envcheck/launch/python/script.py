@@ -7,7 +7,7 @@ from typing import Any
 from envcheck.errors import InputError
 from envcheck.launch.documents import Document
 from envcheck.launch.files import Files
-from envcheck.launch.python import models
+from envcheck.launch.python import models, unfollowed
 from envcheck.launch.python.interpreter import Interpreter
 from envcheck.launch.python.objects import Function, Record
 from envcheck.launch.python.parsers import Invocation, Parser, is_library_class
@@ -20,6 +20,9 @@ _TRL_CONFIG = re.compile(
 )
 _ARGUMENTS = ("TrainingArguments", "Seq2SeqTrainingArguments")
 _OWN_TRAINER = re.compile(r"(?:GRPO|GSPO|DAPO)\w*Trainer\w*$", re.IGNORECASE)
+# A subclass that replaces only these trains as TRL's own trainer does.
+_ONLY_REPORTS = re.compile(r"log|log_metrics|save_model|_save|_save_checkpoint|create_model_card|push_to_hub")
+_MAX_TRAINERS = 20
 
 
 @dataclass(frozen=True)
@@ -29,15 +32,34 @@ class Script:
     takes_flags: bool = False  # its training arguments come from the command line
 
 
-def read_script(document: Document, files: Files, invocation: Invocation) -> Script:
+def read_script(document: Document, files: Files, invocation: Invocation) -> list[Script]:
+    """One for each time that the script trains, and at least one. A GRPO run is first."""
     interpreter = _interpret(document, files, invocation)
     calls = interpreter.calls
-    trainers = [call for call in calls if _name(call).endswith("Trainer") or _OWN_TRAINER.search(_name(call))]
-    trainer = max(trainers, key=_preference, default=None)
-    config = _config_of(trainer)
-    if trainer and not config and _is_stock(trainer) and (config := default_config(trainer)):
-        calls.insert(calls.index(trainer), config)
-    config = config or max(filter(_is_config, calls), key=_preference, default=None)
+    trainers = sorted(filter(_is_trainer, calls), key=_preference, reverse=True)
+    configs = sorted(filter(_is_config, calls), key=_preference, reverse=True)
+    pairs: list[tuple[Record | None, Record | None]] = []
+    for trainer in trainers[:_MAX_TRAINERS] or [None]:
+        config = _config_of(trainer)
+        if trainer and not config and _is_stock(trainer) and (config := default_config(trainer)):
+            calls.insert(calls.index(trainer), config)
+        # With none in sight, it may be given any of those that the script makes.
+        possible = [config] if config else configs[:_MAX_TRAINERS] or [None]
+        if config or not pairs:
+            pairs += [(trainer, each) for each in possible if _name(each) == _name(possible[0])]
+    scripts = [_script(interpreter, *pair) for pair in pairs]
+    unread = (
+        *interpreter.unread,
+        *unfollowed.of_script(interpreter.trees[0], interpreter.entered, str(document.path)),
+    )
+    start = Location(str(document.path))
+    return [
+        replace(each, run=replace(each.run, start=start, unread=unread + each.run.unread)) for each in scripts
+    ]
+
+
+def _script(interpreter: Interpreter, trainer: Record | None, config: Record | None) -> Script:
+    calls = interpreter.calls
     unsloth = any(name.partition(".")[0] == "unsloth" for name in interpreter.imported)
     run = Run(
         settings=models.policy_settings(calls, trainer, config)
@@ -47,7 +69,8 @@ def read_script(document: Document, files: Files, invocation: Invocation) -> Scr
         engine=next((_engine(call) for call in calls if _starts_vllm(call)), None),
         unsloth_engine=models.unsloth_engine(calls, trainer),
         loads=models.loads(calls, trainer, config, _is_config),
-        trainers=tuple(trl_calls(trainers)),
+        trainers=tuple(trl_calls(filter(_is_trainer, calls))),
+        policy_in_sight=models.policy_in_sight(calls, trainer),
         own_launcher=any(map(starts_ranks, interpreter.trees)),
         scripts={str(module.path): module.text for module in interpreter.modules},
     )
@@ -62,9 +85,12 @@ def read_script(document: Document, files: Files, invocation: Invocation) -> Scr
         config.made_by and config.made_by.path
     )
     stock = _is_stock(trainer) if trainer else not _has_own_trainer(interpreter)
+    extends_trl = trainer and not stock and trainer.made_by and trainer.made_by.root == "trl"
     run = replace(
         run,
         framework="trl" if stock and _name(config) not in _ARGUMENTS else "other",
+        extends="trl" if extends_trl and _name(config) not in _ARGUMENTS else None,
+        certain=config.certain,
         entry=_name(config),
         location=config.at,
         options=_options(config, in_sight),
@@ -90,8 +116,12 @@ def _interpret(document: Document, files: Files, invocation: Invocation) -> Inte
     return interpreter
 
 
-def _name(call: Record) -> str:
-    return call.made_by.name if call.made_by else ""
+def _name(call: Record | None) -> str:
+    return call.made_by.name if call and call.made_by else ""
+
+
+def _is_trainer(call: Record) -> bool:
+    return _name(call).endswith("Trainer") or bool(_OWN_TRAINER.search(_name(call)))
 
 
 def _is_config(call: Record) -> bool:
@@ -114,7 +144,8 @@ def _config_of(trainer: Record | None) -> Record | None:
 def _is_stock(trainer: Record) -> bool:
     """Whether it is TRL's own, or a name that nothing in sight defines, as in a pasted excerpt."""
     path = trainer.made_by.path if trainer.made_by else ""
-    if trainer.own_class or (path.startswith("trl.experimental.") and path.endswith(".GRPOTrainer")):
+    changed = trainer.own_class and not all(map(_ONLY_REPORTS.fullmatch, trainer.own_class.members))
+    if changed or (path.startswith("trl.experimental.") and path.endswith(".GRPOTrainer")):
         return False
     return path.startswith("trl.") or path == "GRPOTrainer"
 

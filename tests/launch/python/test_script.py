@@ -128,7 +128,7 @@ def test_a_parsed_config_with_no_command_has_unknown_options(script):
 @pytest.mark.parametrize(
     "code",
     [
-        "class Mine(GRPOTrainer):\n    pass\nMine('m', args=GRPOConfig())",
+        "class Mine(GRPOTrainer):\n    def compute_loss(self): ...\nMine('m', args=GRPOConfig())",
         "from transformers import Trainer\nclass GRPOTrainer(Trainer):\n    pass\n"
         "GRPOTrainer('m', args=GRPOConfig())",
         "from trainer import Qwen2VLGRPOTrainer\nQwen2VLGRPOTrainer('m', args=GRPOConfig())",
