@@ -71,7 +71,8 @@ def test_every_file_is_judged_in_any_order(order, report):
     [
         "for n in [4, 3]: train(config(n))",
         "args = config(4)\nfor n in [3, 4]:\n    args.num_generations = n\n    train(args)",
-        "@dataclasses.dataclass\nclass C:\n    n: int = 4\n    def __post_init__(self): self.n = 3\ntrain(config(C().n))",
+        "@dataclasses.dataclass\nclass C:\n    n: int = 4\n"
+        "    def __post_init__(self): self.n = 3\ntrain(config(C().n))",
         "class C(GRPOConfig):\n    def __post_init__(self): self.num_generations = 3\n"
         "train(C(output_dir='o', per_device_train_batch_size=2, num_generations=4))",
         "args = config(4)\nvars(args).update(num_generations=3)\ntrain(args)",
