@@ -163,11 +163,13 @@ def test_online_sees_what_the_index_does_not_hold(check):
 @pytest.mark.parametrize(
     ("word", "says"),
     [
-        ("lock", "is a folder"),
-        (".", "is a folder"),
-        ("requirements", "neither a file"),
+        ("lock", "nothing in lock says how it is installed"),
+        ("requirements", "cannot read requirements"),
+        ("requirments.tx", "cannot read"),
+        ("pyproject.toml[train]", "cannot read pyproject.toml"),
+        ("setup.cfg[train]", "has no extra or group 'train'"),
+        ("mystery", "neither a file"),
         ("-", "neither a file"),
-        ("setup.cfg", "not read"),
     ],
 )
 def test_what_names_nothing_to_check_is_bad_input(tmp_path, monkeypatch, word, says):

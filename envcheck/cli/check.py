@@ -11,7 +11,7 @@ from envcheck.commands.check import check
 
 def command(
     *,
-    wanted: Annotated[list[str], options.arguments("FILE|SPEC...")],
+    wanted: Annotated[list[str] | None, options.arguments("[FOLDER|FILE|SPEC]...")] = None,
     python: options.Python = None,
     dump: options.Dump = None,
     gpu: options.Gpu = None,
@@ -30,11 +30,11 @@ def command(
 ) -> None:
     """What will break, before anything is installed.
 
-    FILE is a requirements file, pyproject.toml, setup.py, environment.yml, uv.lock, pylock.toml,
-    Dockerfile or install script. It is read, never run.
+    FOLDER is a repository, by default the current one. FILE is a requirements file, pyproject.toml,
+    setup.py, setup.cfg, environment.yml, lock file, Dockerfile, install script or README. Nothing is run.
     """
     report = check(
-        *wanted,
+        *wanted or (),
         python=python,
         dump=dump,
         gpu=gpu,

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from envcheck.catalog.rules import Rule
@@ -15,7 +15,7 @@ from envcheck.errors import InputError
 from envcheck.records.facts import Facts, Machine
 from envcheck.records.findings import Report, Unchecked, combined
 from envcheck.records.installs import InstallPlan, InstallStep, RequirementLine
-from envcheck.records.run import Location
+from envcheck.records.run import Location, RunReading
 from envcheck.versions import admits_python
 
 
@@ -36,11 +36,12 @@ def check(
 
     The environment, target and rule keywords are described in ``help(envcheck)``.
 
-    :param wanted: Requirement specs such as ``"trl==0.14.0"``, and files that list or install requirements.
-        Each file is judged on its own, together with the specs.
+    :param wanted: Requirement specs such as ``"trl==0.14.0"``, files that list or install requirements,
+        and repositories' folders; by default the current folder. Each file or folder is judged on its own,
+        together with the specs. ``".[train]"`` names extras.
     :param online: Resolve in full with uv against today's index, instead of predicting offline.
     :returns: The findings, and the checks that lacked a fact.
-    :raises ValueError: If nothing is named, an argument is invalid or a file cannot be read.
+    :raises ValueError: If an argument is invalid or a file cannot be read.
     """
     from envcheck.diagnose import diagnose
     from envcheck.requirements.predict.install import predict
@@ -54,32 +55,58 @@ def check(
         from envcheck.locking.dry_run import try_step
 
         resolver = try_step
-    reports = [_nothing_in(file, chosen) for file, plans in read.items() if not plans]
-    for plan in (plan for plans in read.values() for plan in plans):
+    reports = [_nothing_in(one.word, chosen) for one in read if not one.plans]
+    for plan in (plan for one in read for plan in one.plans):
         target = with_target(_install_machine(plan, here, stated), stated)
         reports.append(diagnose(predict(plan, target, resolver), chosen))
     report = combined(reports)
-    return replace(report, unchecked=tuple(dict.fromkeys(map(_before_install, report.unchecked))))
+    said = tuple(sentence for one in read for sentence in one.said)
+    return replace(
+        report,
+        unchecked=tuple(dict.fromkeys(map(_before_install, report.unchecked))),
+        reading=RunReading(said) if said else None,
+    )
 
 
-def _read(words: Sequence[str]) -> dict[str, list[InstallPlan]]:
+@dataclass(frozen=True)
+class _Target:
+    """A file or folder that was named, or the specs by themselves."""
+
+    word: str
+    plans: Sequence[InstallPlan]
+    said: Sequence[str] = ()  # how a folder was read
+
+
+def _read(words: Sequence[str]) -> list[_Target]:
     from envcheck.catalog import index
-    from envcheck.requirements import names_a_file, read_plans, read_spec
+    from envcheck.requirements import names_a_file, read_spec
 
-    if not words:
-        raise InputError("name what to check: a requirements file, pyproject.toml, Dockerfile or a spec")
-    files = [word for word in words if names_a_file(word)]
+    files = [word for word in words or ["."] if names_a_file(word)]
     specs = tuple(read_spec(word, None) for word in words if word not in files)
     for spec in specs:
         if spec.problem and not spec.name:
             raise InputError(f"{spec.text!r} is neither a file nor a requirement")
-        if os.path.isdir(spec.text) and spec.name not in index.packages():  # noqa: PTH112 - may be too long
-            raise InputError(f"{spec.text} is a folder; name the file in it that lists the requirements")
-    if not files:
-        if all(spec.text.isidentifier() and spec.name not in index.packages() for spec in specs):
-            raise InputError(f"{specs[0].text} is neither a file nor a package that envcheck knows")
-        return {"": [InstallPlan((InstallStep(specs),))]}
-    return {file: _distinct(_with_specs(plan, specs) for plan in read_plans(Path(file))) for file in files}
+    if files:
+        return [_read_file(word, specs) for word in files]
+    if all(spec.text.isidentifier() and spec.name not in index.packages() for spec in specs):
+        raise InputError(f"{specs[0].text} is neither a file nor a package that envcheck knows")
+    return [_Target("", [InstallPlan((InstallStep(specs),))])]
+
+
+def _read_file(word: str, specs: tuple[RequirementLine, ...]) -> _Target:
+    from envcheck.requirements import split_extras
+    from envcheck.requirements.discovery import find_route
+    from envcheck.requirements.kinds import read_route
+    from envcheck.requirements.own_lock import held_to_lock
+    from envcheck.requirements.repository import files_of
+
+    name, extras = (word, ()) if os.path.exists(word) else split_extras(word)  # noqa: PTH110 - never raises
+    is_folder = os.path.isdir(name)  # noqa: PTH112
+    route = (find_route if is_folder else read_route)(Path(name))
+    plans = [route.plan_with(extras)] if extras else route.every_plan()
+    said = [f"Read {', '.join(files_of(plans[0]))}.", *route.notes] if is_folder else []
+    plans = [replace(plan, steps=tuple(map(held_to_lock, plan.steps))) for plan in plans]
+    return _Target(word, _distinct(_with_specs(plan, specs) for plan in plans), said)
 
 
 def _with_specs(plan: InstallPlan, specs: tuple[RequirementLine, ...]) -> InstallPlan:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from envcheck.records.run import Location
 
@@ -51,6 +51,7 @@ class LocalPackage:
     editable: bool = True
     extras: tuple[str, ...] = ()  # those that are installed
     build_requires: tuple[str, ...] = ()
+    requires_python: str | None = None
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,12 @@ class InstallStep:
     isolated: bool = True  # False under --no-build-isolation
     removes: tuple[str, ...] = ()
     folder: Path | None = None  # a command's working directory; None if unknown or not on this machine
+    local: tuple[LocalPackage, ...] = ()  # the projects whose requirements are among this step's
+    indexes: tuple[UvIndex, ...] = ()
+    uv_settings: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    locked: tuple[RequirementLine, ...] = ()  # the pins of a lock file beside the project
+    files: tuple[str, ...] = ()  # those that it was read from
+    command: Location | None = None  # None for a file of requirements
 
 
 @dataclass(frozen=True)
@@ -91,6 +98,7 @@ class InstallPlan:
     requires_python: str | None = None
     image: BaseImage | None = None
     unread: tuple[Location, ...] = ()  # what is installed there, only running it would tell
+    files: tuple[str, ...] = ()  # the scripts that it was read from; each step names its own files
 
 
 @dataclass(frozen=True)

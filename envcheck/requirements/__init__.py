@@ -2,7 +2,7 @@
 
 from envcheck.requirements.kinds import names_a_file, read_plans
 from envcheck.requirements.lockable import RequirementList, add_requirement, parse_spec, read_requirements
-from envcheck.requirements.spec import read_spec
+from envcheck.requirements.spec import read_spec, split_extras
 
 __all__ = [
     "RequirementList",
@@ -12,4 +12,5 @@ __all__ = [
     "read_plans",
     "read_requirements",
     "read_spec",
+    "split_extras",
 ]

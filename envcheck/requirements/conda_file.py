@@ -25,17 +25,22 @@ def read_environment(text: str, path: Path) -> list[InstallPlan]:
         raise InputError(f"{path} has no list of dependencies")
     conda, pip = [], PipLines()
     for entry in dict.fromkeys(entries):
-        if isinstance(entry, yaml.ScalarNode) and (spec := _MATCH_SPEC.fullmatch(entry.value.strip())):
-            conda.append(_conda_requirement(spec, _location(entry, path)))
+        if isinstance(entry, yaml.ScalarNode) and (
+            found := read_conda_spec(entry.value, _location(entry, path))
+        ):
+            conda.append(found)
         for line in _listed(entry, "pip"):
             if isinstance(line, yaml.ScalarNode):
                 pip.add(line.value.replace("-r file:", "-r "), _location(line, path))
     asked = next((re.search(r"n\s*=*\s*(3\.\d+)", one.text) for one in conda if one.name == "python"), None)
-    steps = (InstallStep(tuple(conda), resolves=False), pip.step)
+    steps = (InstallStep(tuple(conda), resolves=False, files=(str(path),)), pip.step)
     return [InstallPlan(steps, python=asked and asked[1], unread=tuple(pip.unread))]
 
 
-def _conda_requirement(spec: re.Match[str], location: Location) -> RequirementLine:
+def read_conda_spec(text: str, location: Location) -> RequirementLine | None:
+    spec = _MATCH_SPEC.fullmatch(text.strip())
+    if spec is None:
+        return None
     name, operator, version, star, build = spec.groups()
     name = "torch" if canonical(name) == "pytorch" else canonical(name)
     # To conda, =2.5 is any 2.5.x.
@@ -45,6 +50,15 @@ def _conda_requirement(spec: re.Match[str], location: Location) -> RequirementLi
     return RequirementLine(
         location, redact(spec[0])[:120], name, f"=={version}{label}" if exact else "", source="conda"
     )
+
+
+def range_on_pypi(requirement: RequirementLine) -> str:
+    """The releases on PyPI that match one of conda's specs."""
+    bounds = re.sub(r"^(\S+::)?[\w.-]+\s*", "", requirement.text)
+    if re.fullmatch(r"([<>!]=?\s*\d[\w.]*,?\s*)+", bounds):
+        return bounds.replace(" ", "")
+    series = re.match(r"=*\s*(\d+(?:\.\d+)*)", bounds)
+    return requirement.specifier.partition("+")[0] or (f"=={series[1]}.*" if series else "")
 
 
 def _listed(node: yaml.Node | None, key: str) -> list[yaml.Node]:

@@ -67,7 +67,7 @@ def _extend(parent: _Stage) -> _Stage:
     variables = Variables(live=False, table=dict(parent.shell.variables.table))
     shell = InstallShell(parent.shell.workspace.for_next_stage(variables))
     shell.installs, shell.unread = list(parent.shell.installs), list(parent.shell.unread)
-    shell.mistakes = dict(parent.shell.mistakes)
+    shell.mistakes, shell.pythons = dict(parent.shell.mistakes), dict(parent.shell.pythons)
     return _Stage(parent.base, shell, parent.runs_posix_shell)
 
 

@@ -11,7 +11,7 @@ from tree_sitter import Node
 from envcheck.errors import InputError
 from envcheck.records.installs import InstallPlan, InstallStep
 from envcheck.records.run import Location
-from envcheck.requirements import environments
+from envcheck.requirements import environments, other_installers
 from envcheck.requirements.pip_commands import pip_arguments, read_pip_command
 from envcheck.requirements.workspace import TextFile, Workspace
 from envcheck.shell.command import program_name
@@ -21,8 +21,10 @@ from envcheck.shell.values import HOLE, HOLES, Word, is_blank
 from envcheck.shell.variables import Variables
 
 _PROGRAMS = re.compile(r"(?:pip|python)[\d.]*")
-_OTHER_INSTALLERS = re.compile(
-    r"uv (sync|add)|(poetry|pdm) install|(conda|(micro)?mamba) (install|create|env)"
+# Scripts that set up a shell or a tool, and install no package.
+_NO_PACKAGES = re.compile(
+    r"activate|conda|mamba|miniforge|rustup|nvm|cuda|bashrc|zshrc|profile|modules|(^|/)(set_)?\.?env(\.sh)?$|^/etc/",
+    re.IGNORECASE,
 )
 # These are run for their answer, so what follows their && may well be skipped.
 _QUESTIONS = re.compile(
@@ -63,14 +65,22 @@ class InstallShell(Shell):
         self.variables = workspace.variables
         self.installs: list[tuple[str, InstallStep]] = []  # each with its environment's name
         self.unread: list[Location] = []
+        self.pythons: dict[str, str] = {}  # by the name of the environment that was made with it
 
     def plans(self, base: InstallPlan) -> list[InstallPlan]:
         """One for each environment that was filled, on top of `base`."""
         broken = [mistake.location for mistake in self.mistakes if mistake.kind in SYNTAX_MISTAKES]
         unread = tuple(dict.fromkeys([*self.unread, *broken]))
+        only = next(iter(self.pythons.values())) if len(self.pythons) == 1 else base.python
         return [
-            replace(base, steps=(*base.steps, *steps), unread=unread)
-            for steps in environments.by_environment(self.installs)
+            replace(
+                base,
+                steps=(*base.steps, *steps),
+                python=self.pythons.get(name, only),
+                unread=unread,
+                files=tuple(self.workspace.scripts),
+            )
+            for name, steps in environments.by_environment(self.installs).items()
         ]
 
     def simple(self, node: Node) -> Status:
@@ -99,10 +109,19 @@ class InstallShell(Shell):
         name, at = program_name(words[0]), words[0].location
         texts = [word.text for word in words[1:]]
         line = " ".join([name, *texts])
+        created = environments.created_by(line)
+        if created and created[1]:
+            self.pythons[created[0]] = created[1]
         if arguments := pip_arguments(words):
-            self._install(arguments, at)
-        elif _OTHER_INSTALLERS.match(line):
+            step, unread = read_pip_command(arguments, self.workspace)
+            self._install(InstallPlan((step,), unread=tuple(unread)), at)
+        elif plan := other_installers.read_command(line, words, self.workspace):
+            self._install(plan, at, created and created[0])
+        elif name == "git":
+            other_installers.follow_git(texts, self.workspace, self.is_this_repository)
+        elif self._is_missing_script(name, [words[0].text, *texts], at):
             self.unread.append(at)
+            return super().execute(words) or PRESUMED
         elif name in ("cd", "pushd", "popd"):
             self._change_folder(name, [text for text in texts if not re.match(r"-[-LP]$", text)], at)
         elif name == "command" and texts and not texts[0].startswith("-"):
@@ -135,14 +154,32 @@ class InstallShell(Shell):
         starts = (index for index, word in enumerate(words) if _PROGRAMS.fullmatch(program_name(word)))
         return name not in ("echo", "printf", ":") and any(pip_arguments(words[start:]) for start in starts)
 
-    def _install(self, arguments: list[Word], at: Location) -> None:
+    def is_this_repository(self, remote: str) -> bool:
+        """A script lies in the checkout already, so whatever it clones is another."""
+        return False
+
+    def _is_missing_script(self, name: str, texts: Sequence[str], at: Location) -> bool:
+        if name in ("source", "."):
+            script = next(iter(texts[1:]), "")
+        else:
+            started = texts[1:2] if name in ("bash", "sh") else texts[:1]
+            script = next((text for text in started if text.endswith(".sh")), "")
+        return (
+            bool(script)
+            and not _NO_PACKAGES.search(script)
+            and not self.workspace.find_script(script, at.file)
+        )
+
+    def _install(self, plan: InstallPlan, at: Location, environment: str | None = None) -> None:
         if not self.certain or self.may_have_left:
             self.unread.append(at)
             return
-        step, unread = read_pip_command(arguments, self.workspace)
-        environment = HOLES.sub("", self.variables.text(_ENVIRONMENT))
-        self.installs.append((environment, replace(step, folder=self.workspace.folder())))
-        self.unread += unread
+        environment = environment or HOLES.sub("", self.variables.text(_ENVIRONMENT))
+        folder = self.workspace.place()
+        self.installs += ((environment, replace(step, folder=folder, command=at)) for step in plan.steps)
+        self.unread += plan.unread
+        if plan.python:
+            self.pythons[environment] = plan.python
 
     def _change_folder(self, name: str, arguments: Sequence[str], at: Location) -> None:
         folder = arguments[0] if arguments else HOLE

@@ -2,49 +2,22 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 from envcheck.errors import InputError
 from envcheck.records.installs import InstallPlan, InstallStep, RequirementLine, Role
 from envcheck.records.run import Location
-from envcheck.requirements.spec import read_spec
+from envcheck.requirements.pip_options import OptionError, split_line
+from envcheck.requirements.spec import read_editable, read_spec
 from envcheck.text import read_named_file
 
 MAX_DEPTH = 20
 
-INCLUDES: dict[str, Role] = {
-    "-r": "requirement",
-    "--requirement": "requirement",
-    "--requirements": "requirement",
-    "-c": "constraint",
-    "--constraint": "constraint",
-    "--constraints": "constraint",
-    "--override": "override",
-    "--overrides": "override",
-}
-INDEX_OPTIONS = {
-    "-i": "--index-url",
-    "--index-url": "--index-url",
-    "--default-index": "--index-url",
-    "--extra-index-url": "--extra-index-url",
-    "--index": "--extra-index-url",
-    "-f": "--find-links",
-    "--find-links": "--find-links",
-}
-_OPTION = re.compile(r"(--[a-z-]+|-[a-z])[=\s]*(.*)")
-# They say how pip installs, not what.
-_IGNORED_OPTIONS = {
-    "--require-hashes",
-    "--prefer-binary",
-    "--only-binary",
-    "--no-binary",
-    "--no-index",
-    "--trusted-host",
-    "--use-feature",
-    "--pre",
-}
+_VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
+_COMMENT = re.compile(r"(^|\s)#.*")
 
 
 @dataclass
@@ -54,12 +27,15 @@ class PipLines:
     requirements: list[RequirementLine] = field(default_factory=list)
     index_options: list[str] = field(default_factory=list)
     unread: list[Location] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)
+    # What a script exports; its caller may set more. None for this process's environment, which is whole.
+    variables: Mapping[str, str] | None = None
     _open: list[str] = field(default_factory=list)
     _seen: set[tuple[str, Role]] = field(default_factory=set)
 
     @property
     def step(self) -> InstallStep:
-        return InstallStep(tuple(self.requirements), tuple(self.index_options))
+        return InstallStep(tuple(self.requirements), tuple(self.index_options), files=tuple(self.files))
 
     def include(self, path: Path, role: Role, text: str | None = None) -> None:
         real = os.path.realpath(path)
@@ -71,29 +47,82 @@ class PipLines:
             return
         self._seen.add((real, role))
         self._open.append(real)
+        self.files.append(str(path))
         for number, line in _lines(read_named_file(path) if text is None else text):
             self.add(line, Location(str(path), number), role)
         self._open.pop()
 
     def add(self, line: str, location: Location, role: Role = "requirement") -> None:
-        option = _OPTION.fullmatch(line)
-        if option is None:
-            self.requirements.append(read_spec(re.sub(r"\s--?[A-Za-z].*", "", line), location, role))
+        try:
+            spec, options = split_line(self._expanded(line))
+            written, written_options = split_line(line)
+        except OptionError as error:
+            self._refuse(line, location, f"pip stops here: {str(error).partition('=')[0][:80]}")
             return
-        name, value, folder = option[1], option[2].strip("'\""), Path(location.file).parent
-        if name in INCLUDES and "://" in value:
+        if editable := options.get("--editable"):
+            as_written = written_options.get("--editable", editable)[0]
+            found = read_editable(editable[0], location, role)
+            self._require(found, read_editable(as_written, location, role), editable[0])
+        elif spec:  # pip passes over the file's own options on such a line
+            self._require(read_spec(spec, location, role), read_spec(written, location, role), spec)
+        elif named := options.get("--requirement"):
+            # Even in a file of constraints, -r brings requirements.
+            self._follow(named[0], location, "override" if role == "override" else "requirement")
+        elif named := options.get("--constraint"):
+            self._follow(named[0], location, "constraint")
+        else:
+            self._take_options(options, Path(location.file).parent)
+
+    def _expanded(self, line: str) -> str:
+        variables = os.environ if self.variables is None else self.variables
+        return _VARIABLE.sub(lambda found: variables.get(found[1]) or found[0], line)
+
+    def _require(self, found: RequirementLine, written: RequirementLine, expanded: str) -> None:
+        """A variable may hold a secret. So a line is shown as written, and a URL keeps its variables."""
+        if written.url and "://" in written.url and not written.problem:
+            found = replace(found, url=written.url, problem=None) if found.url else written
+        elif found.location and self._lacks_variable(expanded, found.location):
+            return
+        self.requirements.append(replace(found, text=found.text if found.source == "wheel" else written.text))
+
+    def _lacks_variable(self, text: str, location: Location) -> bool:
+        unset = _VARIABLE.search(text)
+        if unset and self.variables is None:
+            self._refuse(unset[0], location, f"the variable {unset[1]} is not set")
+        elif unset:
             self.unread.append(location)
-        elif name in INCLUDES:
-            self.include(folder / value, INCLUDES[name] if role == "requirement" else role)
-        elif name in INDEX_OPTIONS:
-            place = os.path.expandvars(value) if "://" in value else (folder / value).absolute()
-            self.index_options.append(f"{INDEX_OPTIONS[name]}={place}")
-        elif name in ("-e", "--editable"):
-            checkout = read_spec(value if re.search(r"://|@", value) else f"./{value}", location, role)
-            self.requirements.append(replace(checkout, text=f"-e {checkout.text.removeprefix('./')}"))
-        elif name not in _IGNORED_OPTIONS:
-            problem = f"the option {name} is not supported in a requirements file"
-            self.requirements.append(RequirementLine(location, name, problem=problem))
+        return unset is not None
+
+    def _refuse(self, line: str, location: Location, problem: str) -> None:
+        shown = line.split()[0].partition("=")[0] if line.startswith("-") else re.split(r"\s-", line)[0]
+        self.requirements.append(replace(read_spec(shown, location), problem=problem))
+
+    def _follow(self, name: str, location: Location, role: Role) -> None:
+        if name.startswith("file:"):
+            name = unquote(urlsplit(name).path)
+        if "://" in name:
+            self.unread.append(location)
+        elif not self._lacks_variable(name, location):
+            self.include(Path(location.file).parent / name, role)
+
+    def _take_options(self, options: Mapping[str, Sequence[str]], folder: Path) -> None:
+        if main := options.get("--index-url"):
+            # pip starts its list of indexes afresh here.
+            indexes = ("--index-url=", "--extra-index-url=")
+            self.index_options = [one for one in self.index_options if not one.startswith(indexes)]
+            self.index_options.append(f"--index-url={index_place(main[-1], folder)}")
+        for name in ("--extra-index-url", "--find-links"):
+            self.index_options += (f"{name}={index_place(one, folder)}" for one in options.get(name, ()))
+        self.index_options += (f"--trusted-host={host}" for host in options.get("--trusted-host", ()))
+        self.index_options += (flag for flag in ("--no-index", "--pre") if flag in options)
+
+
+def index_place(value: str, folder: Path) -> str:
+    """A URL as it is, and a path as an absolute one: in `folder` if it is there, else in the current one."""
+    if "://" in value or value.startswith("${"):
+        return value
+    there = os.path.exists(folder / value) or not os.path.exists(value)  # noqa: PTH110 - never raises
+    return str((folder / value if there else Path(value)).absolute())
 
 
 def read_pip_file(text: str, path: Path) -> list[InstallPlan]:
@@ -109,11 +138,14 @@ def read_pip_file(text: str, path: Path) -> list[InstallPlan]:
 
 
 def _lines(text: str) -> Iterator[tuple[int, str]]:
+    """Lines are joined before comments are cut, and only a whole-line comment cannot be continued."""
     pending: list[str] = []
-    for number, raw in enumerate([*text.split("\n"), ""], 1):
-        line = re.sub(r"(^|\s)#.*", "", raw).rstrip()
-        pending.append(line.removesuffix("\\"))
-        if not line.endswith("\\"):
-            if whole := " ".join("".join(pending).split()):
+    for number, line in enumerate([*text.split("\n"), ""], 1):
+        is_comment = line.lstrip().startswith("#")
+        # Blanks after the backslash are a slip that hides nothing, so they are forgiven.
+        continues = line.rstrip().endswith("\\") and not is_comment
+        pending.append(line.rstrip().strip("\\") if continues else f" {line}" if is_comment else line)
+        if not continues:
+            if whole := " ".join(_COMMENT.sub("", "".join(pending)).split()):
                 yield number + 1 - len(pending), whole
             pending = []

@@ -1,127 +1,152 @@
-"""pyproject.toml: PEP 621's dependencies and extras, PEP 735's groups, and what uv and Poetry add."""
+"""pyproject.toml: PEP 621's dependencies and extras, PEP 735's groups, and what build back ends add."""
 
-import re
-from collections.abc import Iterator, Mapping
+import os
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from envcheck.errors import InputError
-from envcheck.records.installs import InstallPlan, InstallStep, RequirementLine, Role
-from envcheck.records.run import Location
 from envcheck.requirements.pip_file import PipLines
+from envcheck.requirements.poetry import read_poetry
+from envcheck.requirements.project import Listed, Project
+from envcheck.requirements.project_files import filled_in, read_setuptools
+from envcheck.requirements.project_version import plain_version, version_by_directive, version_in
+from envcheck.requirements.setup_cfg import SETUPTOOLS
 from envcheck.requirements.shapes import items, strings, table
 from envcheck.requirements.spec import located, read_spec
+from envcheck.requirements.uv_project import uv_indexes
 from envcheck.text import read_named_file
 from envcheck.toml import parse_toml
 from envcheck.versions import canonical
 
 
-def read_pyproject(text: str, path: Path) -> list[InstallPlan]:
+def read_pyproject(text: str, path: Path) -> Project:
+    """With what a setup.py or setup.cfg beside it adds."""
     document = parse_toml(text, path)
-    project, uv = table(document, path, "project"), table(document, path, "tool", "uv")
-    poetry = table(document, path, "tool", "poetry", "dependencies")
-    dynamic = table(document, path, "tool", "setuptools", "dynamic", "dependencies")
-    if "dependencies" not in project and not (poetry or dynamic):
-        if (setup := path.with_name("setup.py")).is_file():
-            from envcheck.requirements.setup_py import read_setup
+    metadata, poetry = table(document, path, "project"), table(document, path, "tool", "poetry")
+    dynamic = strings(metadata, path, "dynamic")
+    project = _declared(document, text, path)
+    if poetry:
+        project = _with_poetry(project, read_poetry(poetry, text, path))
+    if "dependencies" not in metadata or "optional-dependencies" in dynamic:
+        if setuptools := read_setuptools(path.parent):
+            is_static = "dependencies" in metadata
+            project = filled_in(
+                project, replace(setuptools, dependencies=Listed()) if is_static else setuptools
+            )
+        elif "dependencies" in dynamic and project.dependencies == Listed(files=(str(path),)):
+            unread = Listed(unread=(located(text, "dependencies", str(path)),))
+            project = replace(project, dependencies=project.dependencies + unread)
+    elif project.build_requires is None and os.path.isfile(path.with_name("setup.py")):  # noqa: PTH113
+        project = replace(project, build_requires=SETUPTOOLS)
+    if project.uv.get("package") is False or poetry.get("package-mode") is False:
+        return replace(project, build_requires=None)
+    return project
 
-            return read_setup(read_named_file(setup), setup)
-        if "dependencies" in strings(project, path, "dynamic"):
-            return [InstallPlan((), unread=(located(text, "dependencies", str(path)),))]
 
-    def requirements(
-        parent: Mapping[str, Any], key: str, role: Role = "requirement"
-    ) -> list[RequirementLine]:
+def _declared(document: Mapping[str, Any], text: str, path: Path) -> Project:
+    def listed(parent: Mapping[str, Any], key: str) -> Listed:
         specs = (spec for spec in items(parent, path, key) if isinstance(spec, str))
-        return [
-            _with_uv_source(read_spec(spec, located(text, spec, str(path)), role), uv, path) for spec in specs
-        ]
+        return Listed(tuple(read_spec(spec, located(text, spec, str(path))) for spec in specs))
 
-    listed = PipLines()
-    for name in strings(dynamic, path, "file"):
-        listed.include(path.parent / name, "requirement")
-    base = [
-        *requirements(project, "dependencies"),
-        *listed.requirements,
-        *_poetry(poetry, text, path),
-        *requirements(uv, "constraint-dependencies", "constraint"),
-        *requirements(uv, "override-dependencies", "override"),
-    ]
-    extras, groups = table(project, path, "optional-dependencies"), table(document, path, "dependency-groups")
-    by_extra = {canonical(name): requirements(extras, name) for name in extras}
-    own_name = canonical(str(project.get("name", "")))
-    options = (*listed.index_options, *_indexes(uv, path))
-    isolated = not (
-        uv.keys() & {"no-build-isolation", "no-build-isolation-package", "extra-build-dependencies"}
+    def group(name: str, inside: tuple[str, ...] = ()) -> Listed:
+        if name in inside:
+            raise InputError(f"{path}: the dependency group {name} includes itself")
+        if name not in group_names:
+            raise InputError(f"{path}: {inside[-1]} includes {name[:40]}, but there is no such group")
+        if name not in by_group:
+            found = listed(groups, group_names[name])
+            for entry in items(groups, path, group_names[name]):
+                if isinstance(entry, dict) and "include-group" in entry:
+                    found += group(canonical(str(entry["include-group"])), (*inside, name))
+            by_group[name] = Listed(tuple(dict.fromkeys(found.requirements)))
+        return by_group[name]
+
+    metadata, uv = table(document, path, "project"), _uv_table(document, path)
+    extras, groups = (
+        table(metadata, path, "optional-dependencies"),
+        table(document, path, "dependency-groups"),
     )
-    return [
-        InstallPlan(
-            (InstallStep(tuple(_expanded([*base, *more], own_name, by_extra)), options, isolated=isolated),),
-            requires_python=next(iter(strings(project, path, "requires-python")), None),
+    group_names = {canonical(name): name for name in groups}
+    by_group: dict[str, Listed] = {}
+    try:
+        for name in group_names:
+            group(name)
+    except RecursionError as error:
+        raise InputError(f"{path} is nested too deeply") from error
+    if "dev-dependencies" in uv:
+        by_group["dev"] = by_group.get("dev", Listed()) + listed(uv, "dev-dependencies")
+    bounds = Listed(
+        tuple(replace(one, role="constraint") for one in listed(uv, "constraint-dependencies").requirements)
+        + tuple(replace(one, role="override") for one in listed(uv, "override-dependencies").requirements)
+    )
+    in_files, extras_in_files = _in_files(document, path)
+    build_requires = tuple(strings(table(document, path, "build-system"), path, "requires")) or SETUPTOOLS
+    return Project(
+        path,
+        canonical(str(metadata.get("name", ""))) or None,
+        plain_version(metadata.get("version")) or _dynamic_version(document, path),
+        Listed(files=(str(path),)) + listed(metadata, "dependencies") + in_files,
+        {**extras_in_files, **{canonical(name): listed(extras, name) for name in extras}},
+        {name: by_group[name] for name in dict.fromkeys([*group_names, *by_group])},
+        next(iter(strings(metadata, path, "requires-python")), None),
+        build_requires if "build-system" in document or uv.get("package") else None,
+        tuple(str(target).partition(":")[0] for target in table(metadata, path, "scripts").values()),
+        uv,
+        uv_indexes(uv, path),
+        bounds.requirements,
+    )
+
+
+def _uv_table(document: Mapping[str, Any], path: Path) -> Mapping[str, Any]:
+    """A uv.toml beside the project outranks tool.uv."""
+    own = path.with_name("uv.toml")
+    beside = parse_toml(read_named_file(own), own) if os.path.isfile(own) else {}  # noqa: PTH113
+    return {**table(document, path, "tool", "uv"), **beside}
+
+
+def _with_poetry(project: Project, poetry: Project) -> Project:
+    """Beside project.dependencies, Poetry's table only says where each comes from."""
+    sourced = {one.name: one for one in poetry.dependencies.requirements if one.url or one.index}
+    requirements = tuple(
+        replace(one, index=other.index) if other.index else replace(other, extras=one.extras)
+        for one in project.dependencies.requirements
+        for other in [sourced.get(one.name, one)]
+    )
+    project = replace(
+        project,
+        dependencies=replace(project.dependencies, requirements=requirements),
+        groups={**poetry.groups, **project.groups},
+        indexes=project.indexes or poetry.indexes,
+    )
+    return filled_in(project, poetry)
+
+
+def _in_files(document: Mapping[str, Any], path: Path) -> tuple[Listed, dict[str, Listed]]:
+    """The dependencies and extras that setuptools, or Hatch's plugin, takes from requirements files."""
+
+    def read(names: list[str]) -> Listed:
+        found = PipLines()
+        for name in names:
+            found.include(path.parent / name, "requirement")
+        return Listed(
+            tuple(found.requirements), tuple(found.index_options), tuple(found.unread), tuple(found.files)
         )
-        for more in ([], *by_extra.values(), *(requirements(groups, name) for name in groups))
-    ]
+
+    dynamic = table(document, path, "tool", "setuptools", "dynamic")
+    hatch = table(document, path, "tool", "hatch", "metadata", "hooks", "requirements_txt")
+    extras, hatch_extras = (table(one, path, "optional-dependencies") for one in (dynamic, hatch))
+    by_extra = {name: strings(table(extras, path, name), path, "file") for name in extras}
+    by_extra |= {name: strings(hatch_extras, path, name) for name in hatch_extras}
+    main = strings(table(dynamic, path, "dependencies"), path, "file") + strings(hatch, path, "files")
+    return read(main), {canonical(name): read(files) for name, files in by_extra.items()}
 
 
-def _expanded(
-    requirements: list[RequirementLine], own_name: str, extras: Mapping[str, list[RequirementLine]]
-) -> Iterator[RequirementLine]:
-    """`project[a,b]` in a project's own extra stands for those extras."""
-    waiting = dict(extras)
-    for requirement in requirements:  # the loop also visits what is added here
-        if requirement.name == own_name:
-            requirements += (more for extra in requirement.extras for more in waiting.pop(extra, ()))
-        else:
-            yield requirement
-
-
-def _with_uv_source(requirement: RequirementLine, uv: Mapping[str, Any], path: Path) -> RequirementLine:
-    sources = {canonical(name): source for name, source in table(uv, path, "sources").items()}
-    source = sources.get(requirement.name or "")
-    if source is None or requirement.problem or (isinstance(source, dict) and set(source) == {"index"}):
-        return requirement
-    place = source.get("url") or source.get("path") if isinstance(source, dict) else None
-    if isinstance(place, str) and place.endswith(".whl"):
-        return replace(read_spec(place, requirement.location, requirement.role), marker=requirement.marker)
-    if isinstance(source, list) and all(isinstance(one, dict) and "index" in one for one in source):
-        return requirement
-    return replace(requirement, specifier="", url=".", source="tree")
-
-
-def _indexes(uv: Mapping[str, Any], path: Path) -> Iterator[str]:
-    yield from (f"--index-url={url}" for url in strings(uv, path, "index-url"))
-    yield from (f"--extra-index-url={url}" for url in strings(uv, path, "extra-index-url"))
-    for index in items(uv, path, "index"):
-        if isinstance(index, dict) and isinstance(index.get("url"), str):
-            yield f"--{'index' if index.get('default') else 'extra-index'}-url={index['url']}"
-
-
-def _poetry(dependencies: Mapping[str, Any], text: str, path: Path) -> Iterator[RequirementLine]:
-    for name, entry in dependencies.items():
-        line = re.search(rf"^[ \t]*\"?{re.escape(name)}\"?[ \t]*=", text, re.MULTILINE)
-        location = Location(str(path), line and text.count("\n", 0, line.start()) + 1)
-        fields = {"version": entry} if isinstance(entry, str) else entry
-        if not isinstance(fields, dict | list):
-            raise InputError(f"{location}: {name} must be a version or a table")
-        if name == "python" or (isinstance(fields, dict) and fields.get("optional")):
-            continue
-        # A git or path source, a list of alternatives, or `a || b` has no form as one range.
-        plain = isinstance(fields, dict) and fields.keys() <= {"version", "extras", "optional"}
-        version = str(fields.get("version")) if isinstance(fields, dict) and plain else None
-        if version is None or "|" in version:
-            yield RequirementLine(location, name, canonical(name), url=".", source="tree")
-        else:
-            yield read_spec(name + ",".join(map(_poetry_range, version.split(","))), location)
-
-
-def _poetry_range(text: str) -> str:
-    """https://python-poetry.org/docs/dependency-specification/"""
-    text = text.strip()
-    found = re.fullmatch(r"([\^~])\s*((\d{1,9}(?:\.\d{1,9})*).*)", text)
-    if not found:
-        return "" if text == "*" else f"=={text}" if text[:1].isdigit() else text
-    numbers = list(map(int, found[3].split(".")))
-    first_nonzero = next((at for at, number in enumerate(numbers) if number), len(numbers) - 1)
-    at = first_nonzero if found[1] == "^" else min(1, len(numbers) - 1)
-    return f">={found[2]},<{'.'.join(map(str, [*numbers[:at], numbers[at] + 1]))}"
+def _dynamic_version(document: Mapping[str, Any], path: Path) -> str | None:
+    setuptools = table(document, path, "tool", "setuptools", "dynamic", "version")
+    hatch = table(document, path, "tool", "hatch", "version")
+    files = strings(setuptools, path, "file") + strings(hatch, path, "path")
+    if "attr" in setuptools:
+        return version_by_directive(f"attr: {setuptools['attr']}", path.parent)
+    return version_in(path.parent / name for name in files)

@@ -3,16 +3,20 @@
 import glob
 import os
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
 
 from envcheck.errors import InputError
 from envcheck.records.run import Location
+from envcheck.requirements.paths import possible_roots
+from envcheck.requirements.project_files import is_project
+from envcheck.requirements.sources import git_url
 from envcheck.shell.values import HOLE, is_known
 from envcheck.shell.variables import Variables
 from envcheck.text import read_named_file
+from envcheck.versions import canonical
 
 
 @dataclass(frozen=True)
@@ -29,9 +33,14 @@ class Workspace:
 
     def __init__(self, file: Path, variables: Variables) -> None:
         self.variables = variables
-        self._roots = _possible_roots(file)
+        self._roots = possible_roots(file)
         self._mounts: list[tuple[str, Path]] = []  # a path as the shell sees it, and its place here
         self._written: dict[str, TextFile | None] = {}
+        self._clones: dict[str, tuple[str, str | None]] = {}  # by folder: the remote, and the revision
+        self._own_folder: str | None = None  # the next `cd` into it stays where it is
+        self.own_names: Collection[str] = ()  # of the repository, whose README may `cd` into it
+        self._top = ""  # where a script starts
+        self.scripts: list[str] = [str(file)]  # those that were followed
 
     @classmethod
     def around_script(cls, file: Path, variables: Variables) -> "Workspace":
@@ -41,6 +50,7 @@ class Workspace:
         workspace._mounts = [(start, root) for root in reversed(workspace._roots)]
         for root in workspace._roots:
             workspace._mounts.insert(0, (os.path.abspath(root), root))  # noqa: PTH100
+        workspace._top = start
         workspace.enter(start, Location(str(file)))
         return workspace
 
@@ -49,6 +59,7 @@ class Workspace:
         workspace = copy(self)
         workspace.variables = variables
         workspace._mounts, workspace._written = list(self._mounts), dict(self._written)
+        workspace._clones = dict(self._clones)
         return workspace
 
     def copy_in(self, source: str, destination: str) -> None:
@@ -65,6 +76,14 @@ class Workspace:
     def enter(self, folder: str, at: Location) -> None:
         previous = self.variables.text("PWD")
         target = self.variables.text("OLDPWD") if folder == "-" else self._absolute(folder)
+        # Scripts that were pasted together name a second folder from the top, as they did the first.
+        from_top = posixpath.normpath(posixpath.join(self._top, folder)) if self._top else target
+        if target == self._own_folder:
+            target, self._own_folder = previous, None
+        elif not self._exists(target) and not folder.startswith("..") and self._exists(from_top):
+            target = from_top
+        elif not self._exists(target) and canonical(posixpath.basename(target)) in self.own_names:
+            target = self._top
         self.variables.assign("PWD", target, at, export=True)
         self.variables.assign("OLDPWD", previous, at)
 
@@ -77,11 +96,43 @@ class Workspace:
         """Note that a command edits this file, so that what is on disk no longer counts."""
         self._written[self._absolute(name)] = None
 
-    def folder(self) -> Path | None:
-        """The working directory on this machine, or None if it is unknown or outside the repository."""
-        folders = list(filter(os.path.isdir, self._places(self._absolute("."))))
+    def place(self, name: str = ".") -> Path | None:
+        """Where this is on this machine, or None if it is unknown, missing or outside the repository."""
+        path = self._absolute(name)
+        places = filter(os.path.exists, self._places(path)) if not self._clone_of(path) else iter(())
         # Where the starting folder is in doubt, `pip install .` is meant for the one with a project.
-        return min(folders, key=lambda folder: not _is_project(folder), default=None)
+        return min(places, key=lambda place: not is_project(place), default=None)
+
+    def clone(self, remote: str, folder: str, revision: str | None) -> None:
+        """Note a `git clone`. Into a folder that is here already, it changes nothing."""
+        if self.place(folder) is None:
+            self._clones[self._absolute(folder)] = remote, revision
+
+    def clone_itself(self, folder: str) -> None:
+        """Note a `git clone` of the repository that is being read."""
+        if self._exists(self._absolute(folder)):  # its package has the same name
+            self._own_folder = self._absolute(folder)
+        else:
+            self._mounts.append((self._absolute(folder), self._roots[0]))
+
+    def leave_clones(self, at: Location) -> None:
+        """Go back to the top. Each section of a README starts there, whatever the last one cloned."""
+        if self._clone_of(self._absolute(".")) or not self._exists(self._absolute(".")):
+            self.enter(self._top, at)
+
+    def check_out(self, folder: str, revision: str) -> None:
+        if clone := self._clone_of(self._absolute(folder)):
+            self._clones[clone] = self._clones[clone][0], revision
+
+    def cloned_url(self, name: str) -> str | None:
+        """For a place in a clone, the URL that a requirement would name it by."""
+        path = self._absolute(name)
+        clone = self._clone_of(path)
+        if clone is None:
+            return None
+        inside = posixpath.relpath(path, clone)
+        url = git_url(*self._clones[clone]) + ("" if inside == "." else f"#subdirectory={inside}")
+        return url if is_known(url) else None
 
     def read(self, name: str) -> TextFile | None:
         path = self._absolute(name)
@@ -94,9 +145,18 @@ class Workspace:
         if posixpath.basename(name) == "activate":  # a virtual environment's, which installs nothing
             return None
         try:
-            return self.read(name)
+            script = self.read(name)
         except InputError:  # such as Miniconda's installer, which is mostly an archive
             return None
+        self.scripts += [str(script.path)] if script else []
+        return script
+
+    def _exists(self, path: str) -> bool:
+        return bool(self._clone_of(path)) or any(map(os.path.isdir, self._places(path)))
+
+    def _clone_of(self, path: str) -> str | None:
+        inside = (clone for clone in self._clones if is_known(path) and Path(path).is_relative_to(clone))
+        return max(inside, key=len, default=None)
 
     def _absolute(self, name: str) -> str:
         path = posixpath.join(self.variables.text("PWD"), name)
@@ -106,18 +166,3 @@ class Workspace:
         for target, place in reversed(self._mounts):
             if is_known(path) and Path(path).is_relative_to(target):
                 yield place / Path(path).relative_to(target)
-
-
-def _is_project(folder: Path) -> bool:
-    return any(os.path.isfile(folder / name) for name in ("pyproject.toml", "setup.py"))  # noqa: PTH113
-
-
-def _possible_roots(file: Path) -> list[Path]:
-    """The file's folder, then those above it as far as the repository's root or the current folder."""
-    roots = [file.parent]
-    here = Path.cwd()
-    folder = Path(os.path.abspath(file.parent))  # noqa: PTH100
-    for count, top in enumerate([folder, *folder.parents]):
-        if top == here or os.path.exists(top / ".git"):  # noqa: PTH110 - never raises
-            return roots + [Path(os.path.normpath(file.parent / ("../" * up))) for up in range(1, count + 1)]
-    return [*roots, Path()]

@@ -38,7 +38,7 @@ def test_reads_comments_hashes_includes_constraints_and_options(tmp_path):
         ("trl @ git+https://example.org/trl.git", "only a release or a wheel"),
         ("a @ https://ann:hunter2@example.org/a-1-py3-none-any.whl", "credentials"),
         ("a b https://ann:hunter2@example.org/", "not a requirement"),
-        ("--frobnicate", "not supported"),
+        ("--frobnicate", "no such option"),
     ],
 )
 def test_what_cannot_be_locked_is_refused_with_its_line(tmp_path, line, message):
