@@ -59,7 +59,7 @@ def identify(name: str) -> tuple[Vendor | None, Gpu]:
     if model is None:
         return _maker(words), Gpu(name, sizes[-1] * 1024 if sizes else None)
     if not sizes or _SIZE.search(_words(model.name)):
-        sizes = list(model.sizes_gb) if len(model.sizes_gb) == 1 and not _LAPTOP.search(words) else []
+        sizes = list(model.sizes_gb) if len(model.sizes_gb) == 1 else []
     # A MIG slice is named after its parent, so the last size is its own.
     return "nvidia", Gpu(name, sizes[-1] * 1024 if sizes else None, model.capability)
 
@@ -73,8 +73,16 @@ def find_model(name: str) -> GpuModel | None:
         for end in range(min(len(rest), 5), 0, -1):
             key = "".join(rest[:end])
             if model := _models().get(key) or _models().get(key.removesuffix("S")):
-                return model
+                return _in_a_laptop(model) if _LAPTOP.search(_words(name)) else model
     return None
+
+
+def _in_a_laptop(model: GpuModel) -> GpuModel:
+    """A laptop's GPU has the name and the capability of a desktop card, but not its memory."""
+    if not model.sizes_gb:
+        return model
+    sizes = table("gpus")["laptops"].get(model.name, ())
+    return GpuModel(f"{model.name} Laptop", model.capability, tuple(sizes))
 
 
 def generation(capability: str) -> str:

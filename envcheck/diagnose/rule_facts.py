@@ -9,8 +9,9 @@ from envcheck.catalog.builds import torch_build
 from envcheck.catalog.frameworks import frameworks
 from envcheck.catalog.options import option
 from envcheck.diagnose.outcome import Unknown
+from envcheck.diagnose.script_calls import calls_in
 from envcheck.records.facts import Facts, Gpu
-from envcheck.records.run import SETTINGS, Location, Setting
+from envcheck.records.run import SETTINGS, Location, Run, Setting
 from envcheck.variables import bears_on_training, is_private
 from envcheck.versions import parse_version
 
@@ -61,6 +62,54 @@ def _known_packages(facts: Facts) -> Reading:
     return _of(len(facts.packages.keys() & set(index.packages()) - {"setuptools"}))
 
 
+def _experts(facts: Facts) -> Reading:
+    model = facts.model
+    return _of(model.experts or 0) if model and (model.experts or model.layers) else UNKNOWN
+
+
+def _accelerate_key(run: Run, key: str) -> Reading:
+    if key in run.accelerate:
+        return _of_setting(run.accelerate[key])
+    return ABSENT if run.get("launcher") else UNKNOWN
+
+
+def _deepspeed_key(run: Run, key: str) -> Reading:
+    if key in run.deepspeed:
+        return _of_setting(run.deepspeed[key])
+    return ABSENT if run.deepspeed or run.get("zero_stage") else UNKNOWN
+
+
+def _server_option(run: Run, name: str) -> Reading:
+    if run.engine and name in run.engine.options:
+        return _of_setting(run.engine.options[name])
+    return UNKNOWN if run.engine and not run.engine.options_whole else ABSENT
+
+
+def _trainer_keyword(run: Run, name: str) -> Reading:
+    for call in run.trainers:
+        if name in call.keywords:
+            return Reading(True, certain=call.certain, location=call.keywords[name])
+    return ABSENT
+
+
+def _call(run: Run, name: str) -> Reading:
+    scripts = {path: calls_in(source) for path, source in run.scripts.items()}
+    for path, calls in scripts.items():
+        if calls and name in calls:
+            line, certain = calls[name]
+            return Reading(True, certain=certain, location=Location(path, line))
+    return UNKNOWN if None in scripts.values() else ABSENT
+
+
+# run.GROUP.KEY, for any key.
+_RUN_GROUPS: dict[str, Callable[[Run, str], Reading]] = {
+    "accelerate": _accelerate_key,
+    "deepspeed": _deepspeed_key,
+    "server": _server_option,
+    "trainer": _trainer_keyword,
+    "calls": _call,
+}
+
 _LIVE = "run envcheck on that machine, or pass its `envcheck snapshot` to --from"
 _GPU = "pass --gpu, such as --gpu 8xA100-80GB"
 _DRIVER = "pass --driver with the version that nvidia-smi shows"
@@ -94,6 +143,7 @@ _FIXED: dict[str, tuple[Callable[[Facts], Reading], str, str]] = {
     "model.name": (lambda f: _of(f.model and f.model.name), "the model", _FILES),
     "model.type": (lambda f: _of(f.model and f.model.type), "the model's config.json", _MODEL),
     "model.dtype": (lambda f: _of(f.model and f.model.dtype), "the model's config.json", _MODEL),
+    "model.experts": (_experts, "the model's config.json", _MODEL),
     "run.entry": (lambda f: _of(f.run and f.run.entry), "the launch files", _FILES),
 }
 
@@ -109,7 +159,8 @@ def names() -> list[str]:
 
 def exists(name: str) -> bool:
     """Whether a rule may name this fact."""
-    return is_package(name) or name.startswith(("option.", "env.")) or name in names()
+    open_groups = ("option.", "env.", *(f"run.{group}." for group in _RUN_GROUPS))
+    return is_package(name) or name.startswith(open_groups) or name in names()
 
 
 def read(facts: Facts, name: str) -> Reading:
@@ -124,6 +175,9 @@ def read(facts: Facts, name: str) -> Reading:
     if facts.run is None:
         return UNKNOWN
     if group == "run":
+        part, _, key = rest.partition(".")
+        if key:
+            return _RUN_GROUPS[part](facts.run, key)
         return _of_setting(facts.run.settings[rest]) if rest in facts.run.settings else UNKNOWN
     given = rest in facts.run.options
     if setting := option(facts, rest):

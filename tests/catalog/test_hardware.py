@@ -28,6 +28,7 @@ from envcheck.records.facts import Gpu
         ("rtx4090d", "8.9", 24),
         ("RTX 4090 48GB", "8.9", 48),
         ("NVIDIA GeForce RTX 4090 Laptop GPU", "8.9", None),
+        ("NVIDIA GeForce RTX 3080 Ti Laptop GPU", "8.6", 16),
         ("nvidia-h100-mega-80gb", "9.0", 80),
         ("NVIDIA H100 NVL", "9.0", 94),
         ("NVIDIA H20-3e", "9.0", 141),

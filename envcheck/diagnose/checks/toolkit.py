@@ -26,15 +26,26 @@ def differs_from_torch(facts: Facts) -> Iterator[Fault | Unknown]:
     if nvcc is None or cuda is None or "." not in cuda:
         yield rule_facts.unknown("build.cuda" if nvcc else "host.nvcc")
     elif nvcc != cuda and not _accepted(facts.version("deepspeed"), nvcc, cuda):
-        yield from _if_it_compiles(facts, {})
+        yield from _if_it_compiles(facts, {}, "deepspeed.cpu_adam_without_nvcc")
 
 
 def too_old_for_gpu(facts: Facts) -> Iterator[Fault]:
     for gpu in dict.fromkeys(facts.machine.gpus or ()):
         first = first_toolkit(gpu.capability or "")
         if first and within(facts.machine.nvcc, f"<{first}"):
-            yield from _if_it_compiles(facts, {"name": gpu.name or "GPU", "first": first})
+            values = {"name": gpu.name or "GPU", "first": first}
+            yield from _if_it_compiles(facts, values, "deepspeed.cpu_adam_without_kernels")
             return
+
+
+def compiles_as_cxx17(facts: Facts) -> Iterator[Fault]:
+    # nvcc 12.5 to 12.9 always got C++20, and nvcc 13 did not.
+    cuda = facts.machine.nvcc or torch_build(facts).cuda
+    if has(facts, "deepspeed.host_code_in_cxx20") and within(cuda, ">=12.5,<13"):
+        return
+    compiles = _compiles_an_optimizer(facts, "deepspeed.host_code_in_cxx20")
+    if compiles is not False:
+        yield Fault(severity=None if compiles else "warning")
 
 
 def missing(facts: Facts) -> Iterator[Fault | Unknown]:
@@ -56,24 +67,29 @@ def _accepted(deepspeed: str | None, nvcc: str, cuda: str) -> bool:
     )
 
 
-def _if_it_compiles(facts: Facts, values: dict[str, str]) -> Iterator[Fault]:
-    compiles = _compiles_an_optimizer(facts)
+def _if_it_compiles(facts: Facts, values: dict[str, str], spares_cpu_adam: str) -> Iterator[Fault]:
+    compiles = _compiles_an_optimizer(facts, spares_cpu_adam)
     if compiles is not False and not _script_chooses_toolkit(facts):
         yield Fault(values, frozenset({"deepspeed"}), severity=None if compiles else "warning")
 
 
-def _compiles_an_optimizer(facts: Facts) -> bool | None:
+def _compiles_an_optimizer(facts: Facts, spares_cpu_adam: str) -> bool | None:
+    """Whether the run builds an optimizer that has the fault. The feature takes the fault from CPUAdam."""
     run = facts.run
     if run is None:
         return None
-    if (framework := framework_named(run.framework)) and framework.shards_itself:
-        return framework.uses_deepspeed_adam
+    framework = framework_named(run.framework)
+    own = framework.uses_deepspeed_adam if framework and framework.shards_itself else None
     stage, offload = run.get("zero_stage"), run.get("offload_optimizer")
-    if stage is None or stage.value is False:
-        return None if stage is None else False
+    if own is False or (stage and stage.value is False):
+        return False
+    if stage is None and not own:
+        return None
     if offload and offload.value:
-        without_nvcc = has(facts, "deepspeed.cpu_adam_without_nvcc")
-        return None if without_nvcc is None else not without_nvcc
+        spared = has(facts, spares_cpu_adam)
+        return None if spared is None else not spared
+    if own:
+        return True
     kind, torchs = run.deepspeed.get("optimizer.type"), run.deepspeed.get("optimizer.params.torch_adam")
     return kind is not None and str(kind.value).lower() in ("adam", "adamw") and not (torchs and torchs.value)
 
