@@ -26,10 +26,34 @@ The rules:
 # The command runs this file before it can handle Ctrl-C, so nothing loads until it is used, not even typing.
 TYPE_CHECKING = False
 
-__all__ = ["Finding", "Report", "check", "diff", "doctor", "explain", "fit", "lock", "snapshot", "verify"]
+__all__ = [
+    "Finding",
+    "Report",
+    "check",
+    "diff",
+    "doctor",
+    "explain",
+    "fit",
+    "lock",
+    "rehearse",
+    "snapshot",
+    "verify",
+]
 
 if TYPE_CHECKING:
-    from envcheck.api import Finding, Report, check, diff, doctor, explain, fit, lock, snapshot, verify
+    from envcheck.api import (
+        Finding,
+        Report,
+        check,
+        diff,
+        doctor,
+        explain,
+        fit,
+        lock,
+        rehearse,
+        snapshot,
+        verify,
+    )
 else:
 
     def __getattr__(name: str) -> object:

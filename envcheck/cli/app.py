@@ -16,7 +16,7 @@ from envcheck.errors import InputError
 from envcheck.release import VERSION
 
 # Each is a module of this package whose `command` is a function, or a Typer that holds subcommands.
-COMMANDS = ("check", "diff", "doctor", "explain", "fit", "lock", "rules", "snapshot", "verify")
+COMMANDS = ("check", "diff", "doctor", "explain", "fit", "lock", "rehearse", "rules", "snapshot", "verify")
 
 
 def run() -> None:

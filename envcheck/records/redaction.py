@@ -8,7 +8,7 @@ from typing import Any
 from envcheck.secrets import redact
 
 # Programs and annotations open these paths, so they must stay as the user gave them.
-_PATH_FIELDS = ("file", "folder")
+_PATH_FIELDS = ("file", "folder", "log")
 
 _redact_text = lru_cache(maxsize=4096)(redact)
 

@@ -107,9 +107,14 @@ class Root:
 
     def _keep(self, folder: Path) -> None:
         """Give the folder an overlay of its own, since one further up may not be the user's to write."""
-        if not folder.is_dir():
-            return
         target = self._inside(folder)
+        if not os.path.isdir(folder):  # noqa: PTH112 - never raises
+            if os.path.isfile(folder) and not target.exists():  # noqa: PTH113
+                with suppress(PermissionError):
+                    self._mirror_entry(folder)
+            return
+        if not os.access(folder, os.R_OK):
+            return
         has_mounts = any(folder in point.parents for point in self._mount_points)
         if has_mounts and target.exists():
             return

@@ -62,7 +62,7 @@ def main() -> None:
 def _write(files: dict[str, str]) -> None:
     for path, text in files.items():
         with suppress(OSError):  # a folder that the user cannot write
-            Path(path).write_text(text)
+            Path(path).write_text(text, encoding="utf-8")
 
 
 def _start(wanted: Spec, uid: int, gid: int) -> subprocess.Popen[bytes]:

@@ -148,6 +148,7 @@ def start(wanted: Spec, output: Reader, pipes: Mapping[str, Reader]) -> Iterator
         while not running.started and running.wait(0.01):
             pass
         if not running.started:
+            running.stop()
             raise no_sandbox(running.refusal or process.stdout.read().decode(errors="replace"))
         running.follow(process.stdout.fileno(), output)
         yield running

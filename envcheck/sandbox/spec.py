@@ -21,7 +21,8 @@ class Spec:
     kept: list[str] = field(default_factory=list)
     # Named pipes that lead out of the sandbox. Nothing else does.
     pipes: list[str] = field(default_factory=list)
-    # Files to write into the layer before the command starts, by path.
+    # Files to write before the command starts, by path. They are gone afterwards, so without isolation
+    # they must be new.
     files: dict[str, str] = field(default_factory=dict)
     # Files and folders that show as empty.
     hidden: list[str] = field(default_factory=list)

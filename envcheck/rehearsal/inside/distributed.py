@@ -1,0 +1,117 @@
+"""Data parallelism, FSDP and ZeRO on the CPU, through gloo."""
+
+from __future__ import annotations
+
+import copy
+import json
+import os
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+from . import events
+from .patching import after_import, instead_of
+
+_BUCKETS = (
+    "reduce_bucket_size", "allgather_bucket_size", "stage3_prefetch_bucket_size", "sub_group_size",
+)  # fmt: skip
+# DeepSpeed's defaults would take 2 GB for each bucket.
+_BUCKET_ELEMENTS = 2**24
+
+
+@after_import("torch.distributed.distributed_c10d", tested="torch 2.5 to 2.16")
+def _use_gloo(c10d: Any) -> None:
+    @instead_of(c10d, "init_process_group")
+    def init(original: Any, backend: Any = None, *args: Any, **kwargs: Any) -> Any:
+        kwargs.pop("device_id", None)
+        return original("gloo", *args, **kwargs)
+
+    @instead_of(c10d, "new_group")
+    def new_group(original: Any, *args: Any, **kwargs: Any) -> Any:
+        kwargs.pop("backend", None)
+        return original(*args, **kwargs)
+
+    @instead_of(c10d, "barrier")
+    def barrier(original: Any, *args: Any, device_ids: Any = None, **kwargs: Any) -> Any:
+        return original(*args, **kwargs)
+
+
+@after_import("torch.nn.parallel.distributed", tested="torch 2.5 to 2.16")
+def _ddp_without_devices(module: Any) -> None:
+    @instead_of(module.DistributedDataParallel, "__init__")
+    def init(original: Any, ddp: Any, module: Any, *_: Any, **kwargs: Any) -> None:
+        original(ddp, module, **{**kwargs, "device_ids": None, "output_device": None})
+
+
+@after_import("torch.distributed.fsdp._init_utils", tested="torch 2.5 to 2.16")
+def _fsdp_without_devices(module: Any) -> None:
+    instead_of(module, "_check_module_states_for_sync_module_states")(lambda *_, **__: None)
+
+
+@after_import("torch.distributed.fsdp._flat_param", tested="torch 2.5 to 2.16")
+def _fsdp_without_offloading(module: Any) -> None:
+    # Moving a shard from the CPU to the CPU would free its own storage.
+
+    instead_of(module.FlatParamHandle, "to_cpu")(lambda *_: nullcontext())
+
+
+@after_import("accelerate.state", tested="accelerate 1.4 to 1.16")
+def _accelerate_as_on_gpus(state: Any) -> None:
+    """accelerate shards a model only when it takes the ranks for GPUs."""
+
+    @instead_of(state.PartialState, "_prepare_backend")
+    def choose(
+        original: Any, partial: Any, cpu: bool = False, sagemaker: Any = False, backend: Any = None
+    ) -> Any:
+        if cpu or os.environ.get("LOCAL_RANK", "-1") == "-1":
+            return original(partial, cpu, sagemaker, backend)
+        return backend or "gloo", state.DistributedType.MULTI_GPU
+
+    @instead_of(state.AcceleratorState, "__init__")
+    def in_float32(
+        original: Any, shared: Any, mixed_precision: Any = None, *args: Any, **kwargs: Any
+    ) -> None:
+        original(shared, "no", *args, **kwargs)
+
+
+@after_import("deepspeed.comm.torch", tested="DeepSpeed 0.15 to 0.20")
+def _deepspeed_without_shared_memory(module: Any) -> None:
+    # That operator takes minutes of C++, and no GPU run uses it.
+    instead_of(module, "build_shm_op")(lambda _: None)
+
+
+@after_import("deepspeed", tested="DeepSpeed 0.15 to 0.20")
+def _deepspeed_on_the_cpu(deepspeed: Any) -> None:
+    def with_cpu_config(original: Any, *args: Any, **kwargs: Any) -> Any:
+        for name in ("config", "config_params", "config_dict_or_path"):
+            given = kwargs.get(name)
+            if isinstance(given, (str, os.PathLike)):
+                given = json.loads(Path(given).read_text())
+            if isinstance(given, dict):
+                kwargs[name] = copy.deepcopy(given)
+                suit_zero_to_the_cpu(kwargs[name])
+        return original(*args, **kwargs)
+
+    instead_of(deepspeed, "initialize")(with_cpu_config)
+    instead_of(deepspeed.zero.Init, "__init__")(with_cpu_config)
+
+
+def suit_zero_to_the_cpu(config: dict[str, Any]) -> None:
+    """Change a DeepSpeed config in place. Its stage, and every key that is not named here, stay."""
+    events.stand_in("DeepSpeed ran with torch's optimizer and no offloading, and compiled none of its own.")
+    if "train_micro_batch_size_per_gpu" in config:
+        config.pop("train_batch_size", None)
+    for precision in ("fp16", "bf16", "bfloat16"):
+        if precision in config:
+            config[precision] = {"enabled": False}
+    config.pop("communication_data_type", None)
+    if str(config.get("optimizer", {}).get("type")).lower() in ("adam", "adamw"):
+        config["optimizer"].setdefault("params", {})["torch_adam"] = True
+    zero = config.get("zero_optimization")
+    if isinstance(zero, dict):
+        for name in ("offload_optimizer", "offload_param"):
+            if name in zero:
+                zero[name] = {"device": "none"}
+        zero.update(dict.fromkeys(_BUCKETS, _BUCKET_ELEMENTS), overlap_comm=False)
+        for name in ("cpu_offload", "zero_hpz_partition_size", "zero_quantized_weights", "mics_shard_size"):
+            zero.pop(name, None)

@@ -1,0 +1,73 @@
+"""What the hooks tell envcheck: one line of JSON for each event, through a named pipe."""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from .settings import KIT
+
+_said: set[str] = set()
+
+
+def send(kind: str, **fields: object) -> None:
+    """Each process says a thing once."""
+    line = json.dumps({"kind": kind, "pid": os.getpid(), **fields}, default=str) + "\n"
+    if line in _said:
+        return
+    _said.add(line)
+    with (KIT / "events").open("w") as pipe:
+        fcntl.flock(pipe, fcntl.LOCK_EX)  # a long line would mix with another process's
+        pipe.write(line)
+
+
+def passed(stage: str, detail: str) -> None:
+    send("passed", stage=stage, detail=detail)
+
+
+def expected(stage: str) -> None:
+    """The run has this stage, so it is not rehearsed until the stage has passed."""
+    send("expected", stage=stage)
+
+
+def stand_in(text: str, *, topic: str = "", numbers: list[int] | None = None) -> None:
+    """Something was replaced or made small.
+
+    A failure is not laid on the user if it bears on the `topic` (see blame.py), or quotes one of the real
+    `numbers` that were made small.
+    """
+    send("stand_in", text=text, topic=topic, numbers=numbers or [])
+
+
+def undecided(stage: str, why: str) -> None:
+    send("undecided", stage=stage, why=why)
+
+
+def finding(rule: str, stage: str, at: tuple[str, int] | None = None, **values: object) -> None:
+    """`values` fill the fields of the rule's wording."""
+    send("finding", rule=rule, stage=stage, at=at, values=values)
+
+
+def annotate(error: BaseException, **notes: Any) -> None:
+    """Add to what a failure's event will say. The innermost note of a kind stands."""
+    with suppress(AttributeError):
+        vars(error)["envcheck_notes"] = {**notes, **notes_on(error)}
+
+
+def notes_on(error: BaseException) -> dict[str, Any]:
+    return dict(getattr(error, "envcheck_notes", {}))
+
+
+@contextmanager
+def during(stage: str) -> Iterator[None]:
+    """A failure in here, unless the script handles it, belongs to this stage."""
+    send("entered", stage=stage)
+    try:
+        yield
+    except Exception as error:
+        annotate(error, stage=stage)
+        raise

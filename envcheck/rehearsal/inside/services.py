@@ -1,0 +1,40 @@
+"""Loggers, installers and generation servers are stood in for."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+from . import events
+from .patching import after_import, instead_of
+
+# transformers' callbacks for loggers that need an account or a server.
+REMOTE_LOGGERS = (
+    "CometCallback", "MLflowCallback", "NeptuneCallback", "ClearMLCallback", "DagsHubCallback",
+    "SwanLabCallback", "TrackioCallback", "AzureMLCallback",
+)  # fmt: skip
+
+
+def note_logger(name: str) -> None:
+    events.stand_in(f"Nothing was sent to {name}, and its login was not tried.")
+
+
+@after_import("wandb", "swanlab", tested="wandb 0.25")
+def _switch_off_logger(logger: Any) -> None:
+    @instead_of(logger, "init")
+    def init(original: Any, *args: Any, **kwargs: Any) -> Any:
+        note_logger(logger.__name__)
+        return original(*args, **{**kwargs, "mode": "disabled"})
+
+    instead_of(logger, "login")(lambda *_, **__: True)
+
+
+@after_import("pip._internal.cli.main", tested="pip 23 to 26")
+def _record_installs(pip: Any) -> None:
+    @instead_of(pip, "main")
+    def main(original: Any, args: list[str] | None = None) -> Any:
+        words = sys.argv[1:] if args is None else args
+        if {"install", "uninstall", "download"}.isdisjoint(words):
+            return original(args)
+        events.stand_in(f"This was not run: pip {' '.join(words)}", topic="installer")
+        return 0

@@ -1,0 +1,71 @@
+"""One rehearsal: the attempt, what --online fetches for it, and the control."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from envcheck.catalog.rules import Rule
+from envcheck.probe.interpreter import Interpreter
+from envcheck.records.facts import Facts
+from envcheck.records.findings import Report
+from envcheck.rehearsal.attempt import Attempt, attempt
+from envcheck.rehearsal.fetch import NotFetched, fetch
+from envcheck.rehearsal.log_file import Log
+from envcheck.rehearsal.request import Launch, Request
+from envcheck.rehearsal.verdict import Verdict
+
+_MOST_FETCHES = 8
+
+
+def run_rehearsal(
+    request: Request,
+    interpreter: Interpreter,
+    facts: Callable[[], Facts],
+    rules: Sequence[Rule],
+    progress: Callable[[str], None],
+) -> Report:
+    """`facts` is called only if something fails."""
+    with closing(Log()) as log:
+        progress(f"The log is {log.path}")
+        tried = _attempt_with_fetches(request, interpreter, log, progress)
+
+        def control_passes() -> bool:
+            progress("Running envcheck's own control, to tell whose fault this is")
+            command = (str(request.python), "-I", "-m", "envcheck_rehearsal.control", *tried.events.control)
+            deadline = time.monotonic() + request.timeout
+            events = attempt(
+                request, Launch(command, Path("/tmp")), interpreter, log, _quiet, deadline
+            ).events
+            return events.is_finished() and "update" in events.passed and not events.failures
+
+        report = Verdict(tried, request.launch.folder, rules, cache(facts), cache(control_passes)).report()
+    return replace(report, log=str(log.path))
+
+
+def _attempt_with_fetches(
+    request: Request, interpreter: Interpreter, log: Log, progress: Callable[[str], None]
+) -> Attempt:
+    """Only running tells what a script loads, so with --online it starts again after each fetch."""
+    deadline = time.monotonic() + request.timeout
+    while True:
+        tried = attempt(request, request.launch, interpreter, log, progress, deadline)
+        fetched = dict(request.settings.fetched)
+        missing = {name: revision for name, revision in tried.events.wanted.items() if name not in fetched}
+        if not (request.online and missing and tried.events.failures) or len(fetched) >= _MOST_FETCHES:
+            return tried
+        for name, revision in missing.items():
+            progress(f"Fetching the {name.replace('/', ' ', 1)}")
+            try:
+                fetched[name] = fetch(request.python, name, revision, max(deadline - time.monotonic(), 1))
+            except NotFetched as error:
+                tried.events.not_fetched = f"The {name.replace('/', ' ', 1)} could not be fetched: {error}"
+        if fetched == request.settings.fetched:
+            return tried
+        request = replace(request, settings=replace(request.settings, fetched=fetched))
+
+
+def _quiet(_: str) -> None:
+    """The control's stages are not the user's."""
