@@ -21,6 +21,10 @@ class Remedy:
     install: tuple[str, ...] = ()  # ranges; the report pins the nearest release in them that works
     uninstall: tuple[str, ...] = ()
 
+    @property
+    def changes_packages(self) -> bool:
+        return bool(self.install or self.uninstall)
+
 
 @dataclass(frozen=True)
 class LogAdvice:

@@ -1,7 +1,8 @@
 """What an environment would be after an install, worked out from the index."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 from packaging.requirements import Requirement
 
@@ -20,26 +21,30 @@ class Installed:
     specs: Mapping[str, str]
 
 
-def nearest_versions(requirement: Requirement, facts: Facts) -> list[str | None]:
+def nearest_versions(requirement: Requirement, facts: Facts) -> Sequence[str | None]:
     """The releases that fit, nearest to the installed one first; [None] if the index cannot say."""
     name = canonical(requirement.name)
-    releases = index.releases(name)
     if requirement.url:
         return [file_name(requirement.url).split("-")[1]]
     if (pin := _pin(requirement)) is not None:
         return [pin]
-    if not releases:
+    if not index.releases(name):
         return [None]
-    installed = parse_version(facts.version(name))
+    return _fitting(name, str(requirement.specifier), facts.version(name), facts.python)
+
+
+@cache
+def _fitting(name: str, bounds: str, installed: str | None, python: str | None) -> Sequence[str]:
+    releases, here = index.releases(name), parse_version(installed)
     versions = [parse_version(release.version) for release in releases]
-    installed_at = sum(1 for version in versions if version and (installed is None or version < installed))
+    installed_at = sum(1 for version in versions if version and (here is None or version < here))
     fitting = [
         (abs(position - installed_at), -position, release.version)
         for position, (release, version) in enumerate(zip(releases, versions, strict=True))
         if version
         and not (version.is_prerelease or release.yanked)
-        and requirement.specifier.contains(version)
-        and within(facts.python, release.requires_python or "") is not False
+        and within(release.version, bounds)
+        and within(python, release.requires_python or "") is not False
     ]
     return [version for *_, version in sorted(fitting)]
 
@@ -80,6 +85,8 @@ def install(facts: Facts, wanted: Iterable[tuple[Requirement, str | None]]) -> I
             must_be_pinned = other in packages and bool(choices[0]) and not _pin(needed)
             queue.append((needed, choices[0], must_be_pinned))
     after = replace(facts, packages=packages, absent=facts.absent - set(packages))
+    if facts.prediction:
+        after = _without_orphans(after, facts, settled)
     if "torch" in settled:  # what was seen of the old torch says nothing of the new one
         after = replace(after, machine=replace(facts.machine, cuda_works=None))
     if after.run:
@@ -87,6 +94,17 @@ def install(facts: Facts, wanted: Iterable[tuple[Requirement, str | None]]) -> I
 
         after = replace(after, run=with_defaults(after.run, after))
     return Installed(after, specs)
+
+
+def _without_orphans(after: Facts, before: Facts, moved: Collection[str]) -> Facts:
+    """An install that is yet to be made leaves out what only the replaced releases required."""
+    replaced = (before.packages[name] for name in moved if name in before.packages)
+    orphans = {canonical(needed.name) for package in replaced for needed in declared(package, before)}
+    orphans -= {line.name for line in (before.prediction.requirements if before.prediction else ())}
+    orphans -= set(moved)
+    for package in after.packages.values() if orphans else ():
+        orphans -= {canonical(needed.name) for needed in declared(package, after)}
+    return replace(after, packages={name: one for name, one in after.packages.items() if name not in orphans})
 
 
 def uninstall(facts: Facts, names: Iterable[str]) -> Facts:

@@ -31,7 +31,8 @@ def diagnose_cluster(
             facts = replace(
                 facts, machine=Machine(facts.machine.system, facts.machine.arch, facts.machine.glibc)
             )
-        reports.append(diagnose(complete(facts), rules))
+        report = diagnose(complete(facts), rules)
+        reports.append(report.with_scope(listed(names)) if len(kinds) > 1 else report)
         for finding in reports[-1].findings:
             where.setdefault(finding, []).extend(names)
     answered = len(nodes) - len(silent)

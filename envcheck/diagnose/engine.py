@@ -1,6 +1,7 @@
 """Judge every rule, and report the root causes with their fixes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from envcheck.catalog.rules import Rule, bundled_rules
 from envcheck.diagnose.applicability import applies
@@ -32,29 +33,29 @@ def diagnose(facts: Facts, rules: Sequence[Rule] | None = None) -> Report:
                 found.append(outcome)
             elif applies(rule, facts) is not False:
                 unchecked[Unchecked(rule.id, outcome.needs, outcome.how)] = None
-    findings = findings_of(found, facts, rules, found)
-    return Report(findings, tuple(unchecked), passed=passed, reading=reading_of(facts, unchecked))
+    report = report_of(found, facts, rules, found)
+    return replace(report, unchecked=tuple(unchecked), passed=passed, reading=reading_of(facts, unchecked))
 
 
-def findings_of(
+def report_of(
     to_report: Sequence[Hit], facts: Facts, rules: Sequence[Rule], all_hits: Sequence[Hit]
-) -> tuple[Finding, ...]:
-    """A finding for each root cause among `to_report`, with its best fix.
+) -> Report:
+    """A finding for each root cause among `to_report`, and the plan that clears them.
 
     `all_hits` is all that `rules` find in `facts`. A fix is not blamed for a fault that is among them.
     """
     if not to_report:
-        return ()
-    from envcheck.diagnose import fixes  # imported late, since a healthy stack needs none of it
+        return Report()
+    from envcheck.diagnose.plan.telling import plan_for  # imported late: a healthy stack needs none of it
 
     if facts.prediction:
         from envcheck.diagnose.planned import as_planned
 
         to_report = [as_planned(hit, facts, facts.prediction) for hit in to_report]
-    return tuple(
-        _finding(hit, fixes.describe(fixes.best_fix(hit, facts, rules, all_hits), facts), facts)
-        for hit in root_causes(to_report)
-    )
+    causes = root_causes(to_report)
+    fixes, plan = plan_for(causes, facts, rules, all_hits)
+    findings = tuple(_finding(hit, fix, facts) for hit, fix in zip(causes, fixes, strict=True))
+    return Report(findings, plans=(plan,) if plan else ())
 
 
 def _finding(hit: Hit, fix: str, facts: Facts) -> Finding:

@@ -14,6 +14,9 @@ from envcheck.records.facts import Facts
 from envcheck.records.findings import SEVERITIES, Severity
 from envcheck.records.run import Location, Run
 
+# What tells one fault from another: its rule, its packages and its key.
+Identity = tuple[str, frozenset[str], str]
+
 
 @dataclass(frozen=True)
 class Hit:
@@ -26,7 +29,7 @@ class Hit:
     other_run: Run | None = None  # the run that has the fault, if that is not the first
 
     @property
-    def identity(self) -> tuple[str, frozenset[str], str]:
+    def identity(self) -> Identity:
         return self.rule.id, self.fault.packages, self.fault.key
 
     @property

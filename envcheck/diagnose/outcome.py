@@ -22,6 +22,8 @@ class Fault:
     severity: Severity | None = None
     location: Location | None = None
     excerpt: str | None = None
+    # For a line of requirements that no installer takes: the pin to write in its place.
+    instead: str | None = None
 
 
 @dataclass(frozen=True)

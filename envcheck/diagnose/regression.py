@@ -6,7 +6,7 @@ from dataclasses import replace
 from envcheck.catalog import index
 from envcheck.catalog.rules import Rule
 from envcheck.diagnose.differences import MACHINE_FACTS, differences, unmatched
-from envcheck.diagnose.engine import findings_of
+from envcheck.diagnose.engine import report_of
 from envcheck.diagnose.judge import Hit, hits
 from envcheck.records.facts import Facts
 from envcheck.records.findings import Change, Report, Unchecked
@@ -37,7 +37,7 @@ def regression(first: Facts, second: Facts, rules: Sequence[Rule]) -> Report:
         Unchecked("diff", f"the {name} version on both sides", "compare snapshots, or whole listings")
         for name in unmatched(first, second)
     )
-    return Report(findings_of(new, second, rules, found), unchecked, changes=tuple(changes))
+    return replace(report_of(new, second, rules, found), unchecked=unchecked, changes=tuple(changes))
 
 
 def _is_suspect(change: Change, first: Facts, second: Facts, faults: Sequence[Hit]) -> bool:

@@ -1,14 +1,15 @@
 """The installs that give a machine a torch which its driver and GPUs can run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import islice
 
 from envcheck.catalog import index
 from envcheck.catalog.builds import build_of, host_arch
 from envcheck.catalog.cuda import driver_ceiling, driver_runs, major, runs_on
+from envcheck.catalog.features import has
 from envcheck.catalog.rules import Remedy
 from envcheck.catalog.torch_builds import cuda_builds, local_tag, pypi_build
-from envcheck.diagnose.extensions import COMPANIONS
+from envcheck.diagnose.extensions import COMPANIONS, is_published, public_version
 from envcheck.records.facts import Build, Facts
 from envcheck.versions import parse_version, within
 
@@ -25,7 +26,16 @@ def working_torch(facts: Facts) -> tuple[Remedy, ...]:
     # vLLM pins its torch and is linked to one major of CUDA, so it may have to move first.
     linked = build_of(facts, "vllm").cuda
     kept = (remedy for cuda, remedy in same.items() if linked is None or major(cuda) == major(linked))
-    return (*islice(kept, 1), *islice(_vllm_releases(facts), _RELEASES_OFFERED), *torch_alone)
+    others = islice(_vllm_releases(facts), _RELEASES_OFFERED)
+    return (*islice(kept, 1), *others, *_both_for_cuda12(facts, same), *torch_alone)
+
+
+def _both_for_cuda12(facts: Facts, torch_builds: Mapping[str, Remedy]) -> Iterator[Remedy]:
+    """The same releases of torch and vLLM, each in upstream's build for CUDA 12, which PyPI lacks."""
+    torch = torch_builds.get("12.9") or torch_builds.get("12.8")
+    vllm = facts.packages["vllm"]
+    if torch and is_published(facts, vllm) and has(facts, "vllm.cuda12_wheel"):
+        yield Remedy(install=(*torch.install, f"vllm=={public_version(vllm)}+cu129"))
 
 
 def _suits(build: Build, facts: Facts) -> bool:

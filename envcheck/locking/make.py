@@ -123,7 +123,7 @@ def _report(stack: ResolvedStack) -> Report:
     # A target has no GPU only if the user passed --gpu none, so that needs no finding.
     report = diagnose(stack.facts, [rule for rule in stack.options.rules if rule.id != "no-gpu"])
     findings = sorted((*stack.remarks, *report.findings), key=lambda one: SEVERITIES.index(one.severity))
-    return replace(report, findings=tuple(findings))
+    return replace(report, findings=tuple(findings), plans=())
 
 
 def _record(

@@ -57,7 +57,7 @@ def repair(facts: Facts, options: LockOptions, *, offline: bool) -> tuple[Report
         repair=Repair(moves, " && ".join(_commands(candidate)) or None),
     )
     return replace(
-        report, findings=findings, unchecked=(*doubts, *report.unchecked), lock=locked
+        report, findings=findings, unchecked=(*doubts, *report.unchecked), lock=locked, plans=()
     ), candidate.after
 
 

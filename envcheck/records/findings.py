@@ -1,11 +1,12 @@
 """What a command concludes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from envcheck.records.lock import Locked
 from envcheck.records.memory import Memory
+from envcheck.records.plan import FixPlan, distinct
 from envcheck.records.redaction import redacted
 from envcheck.records.run import Location, RunReading
 
@@ -66,11 +67,16 @@ class Report:
     log: str | None = None  # the file that holds a rehearsal's whole output
     undecided: bool | None = None  # a rehearsal stopped for a reason of its own
     reading: RunReading | None = None  # set if launch files were given
+    plans: tuple[FixPlan, ...] = ()  # one, unless several files or kinds of node were judged
 
     def __post_init__(self) -> None:
         # Findings quote the user's files and logs. Hiding secrets here means that no check can forget to.
         for name, part in vars(self).items():
             object.__setattr__(self, name, redacted(part))
+
+    def with_scope(self, scope: str) -> "Report":
+        """With its plan marked as being for that file, or those nodes."""
+        return replace(self, plans=tuple(replace(plan, scope=scope) for plan in self.plans))
 
     def fails(self, *, strict: bool = False) -> bool:
         failing = ("error", "warning") if strict else ("error",)
@@ -89,4 +95,5 @@ def combined(reports: Sequence[Report]) -> Report:
         tuple(dict.fromkeys(item for report in reports for item in report.unchecked)),
         passed=min((report.passed for report in reports if report.passed), default=0),
         reading=next((report.reading for report in reports if report.reading), None),
+        plans=distinct([plan for report in reports for plan in report.plans]),
     )

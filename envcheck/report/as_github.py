@@ -3,8 +3,10 @@
 import hashlib
 
 from envcheck.records.findings import Finding, Report
+from envcheck.records.plan import FixPlan
 from envcheck.report.as_text import parts, summary
 from envcheck.report.layout import TextStyle, printable
+from envcheck.report.plan import edit_lines, heading, sentences, worth_showing
 
 _COMMANDS = {"error": "error", "warning": "warning", "note": "notice"}
 
@@ -17,7 +19,12 @@ def render_github(report: Report, style: TextStyle) -> str:
         # The runner obeys commands in any output, until it meets this token, which the text cannot hold.
         token = hashlib.sha256(rest.encode()).hexdigest()[:32]
         lines += [f"::stop-commands::{token}", rest, f"::{token}::"]
-    return "\n".join([*lines, summary(report, style)])
+    return "\n".join([*lines, summary(report, style), *map(_plan, worth_showing(report.plans))])
+
+
+def _plan(plan: FixPlan) -> str:
+    message = [heading(plan), *sentences(plan), *edit_lines(plan), *filter(None, [plan.command])]
+    return _command("notice", {"title": "Plan"}, message)
 
 
 def _finding(finding: Finding) -> str:

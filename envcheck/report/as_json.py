@@ -21,6 +21,8 @@ def render_json(report: Report) -> str:
     for key in ("nodes", "stand_ins", "log", "undecided"):
         if (value := getattr(report, key)) is not None:
             record[key] = value
+    if report.plans:
+        record["plans"] = list(map(asdict, report.plans))
     return json.dumps(record, indent=2)
 
 

@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterator
 
 from envcheck.records.findings import Finding, Report
+from envcheck.records.plan import FixPlan
 from envcheck.report.as_text import parts, summary
 from envcheck.report.layout import TextStyle, printable
+from envcheck.report.plan import edit_lines, heading, sentences, worth_showing
 
 # An underscore inside a word, as in most option names, starts no emphasis.
 _MARKUP = re.compile(r"[\\`*\[\]<>&|~$#!]|(?<![^\W_])_|_(?![^\W_])")
@@ -16,7 +18,18 @@ _LIVE = re.compile(r"@|://|www\.|#\d")
 def render_markdown(report: Report, style: TextStyle) -> str:
     blocks = [block for finding in report.findings for block in _finding(finding)]
     blocks += map(_fenced, parts(report, style))
-    return "\n\n".join([*blocks, *map(_escaped, summary(report, style).split("\n"))])
+    blocks += map(_escaped, summary(report, style).split("\n"))
+    blocks += (block for plan in worth_showing(report.plans) for block in _plan(plan))
+    return "\n\n".join(blocks)
+
+
+def _plan(plan: FixPlan) -> Iterator[str]:
+    yield "### Plan"
+    yield _escaped(" ".join([heading(plan), *sentences(plan)]))
+    if plan.edits:
+        yield _fenced("\n".join(map(printable, edit_lines(plan))))
+    if plan.command:
+        yield _fenced(printable(plan.command))
 
 
 def _finding(finding: Finding) -> Iterator[str]:

@@ -8,13 +8,15 @@ from envcheck.records.findings import SEVERITIES, Change, Finding, Report, Stage
 from envcheck.report.layout import INDENT, TextStyle, headed, printable, wrapped
 from envcheck.report.lock import lock_lines
 from envcheck.report.memory import memory_lines
+from envcheck.report.plan import plan_lines, worth_showing
 from envcheck.report.reading import reading_lines
 from envcheck.report.rehearsal import rehearsal_summary, stand_in_lines
 
 
 def render_text(report: Report, style: TextStyle) -> str:
     findings = ["\n".join(_finding(finding, style)) for finding in report.findings]
-    return "\n\n".join([*findings, *parts(report, style), summary(report, style)])
+    plans = ["\n".join(plan_lines(plan, style)) for plan in worth_showing(report.plans)]
+    return "\n\n".join([*findings, *parts(report, style), summary(report, style), *plans])
 
 
 def parts(report: Report, style: TextStyle) -> list[str]:

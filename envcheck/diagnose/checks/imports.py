@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from envcheck.catalog.frameworks import framework_named
 from envcheck.diagnose import rule_facts
-from envcheck.diagnose.import_proof.proof import prove
+from envcheck.diagnose.import_proof.proof import disables_torch, prove
 from envcheck.diagnose.outcome import Fault, Unknown
 from envcheck.interfaces.python.scope import FRAMEWORKS
 from envcheck.records.facts import Facts
@@ -26,7 +26,7 @@ def mismatched_calls(facts: Facts) -> Iterator[Fault | Unknown]:
 
 
 def torch_disabled(facts: Facts) -> Iterator[Fault]:
-    if prove(facts).torch_disabled:
+    if disables_torch(facts):
         yield Fault(packages=frozenset({"transformers", "torch"}))
 
 

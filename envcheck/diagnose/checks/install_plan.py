@@ -28,7 +28,8 @@ def unreadable(facts: Facts) -> Iterator[Fault | Unknown]:
                 if meant
                 else "Write it as name==1.2.3, quoted if it is in a command."
             )
-            yield _fault(requirement, fix, problem=requirement.problem[0].lower() + requirement.problem[1:])
+            problem = requirement.problem[0].lower() + requirement.problem[1:]
+            yield _fault(requirement, fix, instead=meant, problem=problem)
     for location in _prediction(facts).plan.unread:
         yield Unknown(f"what {location} installs", "name those requirements or their file to envcheck check")
 
@@ -42,7 +43,7 @@ def unquoted(facts: Facts) -> Iterator[Fault]:
 def no_such_version(facts: Facts) -> Iterator[Fault]:
     for step, requirement, matching in _from_index(facts):
         name, pin = str(requirement.name), parse_version(pin_of(SpecifierSet(requirement.specifier)))
-        elsewhere = any("pypi.org" not in option for option in step.index_options)
+        elsewhere = _may_come_from_elsewhere(name, step)
         if pin and pin.local:
             if not elsewhere and step.resolves:
                 where = f"https://download.pytorch.org/whl/{pin.local}" if name in TORCH_FAMILY else "URL"
@@ -59,12 +60,9 @@ def no_such_version(facts: Facts) -> Iterator[Fault]:
                 _prediction(facts).plan.image is not None and pin is None
             )
             problem = f"PyPI has no such release of {name}"
-            yield _fault(
-                requirement,
-                f"Did you mean {_likely_meant(requirement)}?",
-                "warning" if unsure else None,
-                problem=problem,
-            )
+            meant = _likely_meant(requirement)
+            fix = f"Did you mean {meant}?"
+            yield _fault(requirement, fix, "warning" if unsure else None, meant, problem=problem)
 
 
 def yanked(facts: Facts) -> Iterator[Fault]:
@@ -81,7 +79,9 @@ def yanked(facts: Facts) -> Iterator[Fault]:
             instead = next((f"{requirement.name}=={version}" for version in newer), None) or _likely_meant(
                 requirement
             )
-            yield _fault(requirement, f"Require {instead}.", None if exact else "error", effect=effect)
+            yield _fault(
+                requirement, f"Require {instead}.", None if exact else "error", instead, effect=effect
+            )
 
 
 def not_for_target(facts: Facts) -> Iterator[Fault]:
@@ -94,10 +94,11 @@ def not_for_target(facts: Facts) -> Iterator[Fault]:
             ]
             later = (one for one in usable if within(one.version, f">{matching[-1].version}"))
             nearest = next(later, usable[-1] if usable else None)
-            instead = f"Require {requirement.name}=={nearest.version}, or name" if nearest else "Name"
-            fix = f"{instead} the Python or machine that this is for: --python-version, --arch, --glibc."
+            instead = f"{requirement.name}=={nearest.version}" if nearest else None
+            start = f"Require {instead}, or name" if instead else "Name"
+            fix = f"{start} the Python or machine that this is for: --python-version, --arch, --glibc."
             problem = f"{requirement.name} {matching[-1].version} {refusal(matching[-1], facts)}"
-            yield _fault(requirement, fix, problem=problem)
+            yield _fault(requirement, fix, instead=instead, problem=problem)
     for requirement in _prediction(facts).requirements:
         tag = (
             re.search(r"-cp3(\d+)-cp3\d+-[^-]+\.whl$", requirement.text)
@@ -116,11 +117,15 @@ def conflicts(facts: Facts) -> Iterator[Fault]:
             conflict.requirements[-1],
             "Loosen one of them; `envcheck lock` then finds a stack that works.",
         )
+        instead = None
         if conflict.way_out:
             blamed, version = conflict.way_out
-            fix = f"Require {blamed.name}=={version} in place of {blamed.text}."
+            instead = f"{blamed.name}=={version}"
+            fix = f"Require {instead} in place of {blamed.text}."
         lines = " and ".join(requirement.text for requirement in conflict.requirements[:3])
-        yield _fault(blamed, fix, lines=lines, reason=conflict.reason, date=index.index_date())
+        yield _fault(
+            blamed, fix, instead=instead, lines=lines, reason=conflict.reason, date=index.index_date()
+        )
 
 
 def unresolvable(facts: Facts) -> Iterator[Fault | Unknown]:
@@ -203,6 +208,8 @@ def _prediction(facts: Facts) -> Prediction:
 def _from_index(facts: Facts) -> Iterator[tuple[InstallStep, RequirementLine, Sequence[index.Release]]]:
     """Each readable requirement for an indexed package, with the releases that it admits."""
     for step in _prediction(facts).plan.steps:
+        if "--no-index" in step.index_options:
+            continue
         for requirement in step.requirements:
             if (
                 requirement.source == "index"
@@ -212,6 +219,12 @@ def _from_index(facts: Facts) -> Iterator[tuple[InstallStep, RequirementLine, Se
                 bounds = re.sub(r"\+[\w.-]+", "", requirement.specifier)
                 releases = index.releases(str(requirement.name))
                 yield step, requirement, [one for one in releases if within(one.version, bounds)]
+
+
+def _may_come_from_elsewhere(name: str, step: InstallStep) -> bool:
+    places = [option for option in step.index_options if not option.startswith(("--pre", "--trusted-host"))]
+    places += (line.index for line in step.requirements if line.name == name and line.index)
+    return any("pypi.org" not in place for place in places)
 
 
 def _beyond_index(requirement: RequirementLine) -> bool:
@@ -244,7 +257,11 @@ def _as_spec(requirement: RequirementLine) -> str:
 
 
 def _fault(
-    requirement: RequirementLine, fix: str, severity: Severity | None = None, **values: object
+    requirement: RequirementLine,
+    fix: str,
+    severity: Severity | None = None,
+    instead: str | None = None,
+    **values: object,
 ) -> Fault:
     return Fault(
         {"name": requirement.name or "this line", "wanted": _as_spec(requirement), **values},
@@ -254,4 +271,5 @@ def _fault(
         severity=severity,
         location=requirement.location,
         excerpt=requirement.text,
+        instead=instead,
     )

@@ -48,6 +48,20 @@ def prove(facts: Facts) -> Proof:
     return proof
 
 
+def disables_torch(facts: Facts) -> bool:
+    """As the proof says, but without a walk if there has been none: the search for a fix asks often."""
+    for earlier, known in _recent:
+        if _still_holds(known, earlier, facts):
+            return known.torch_disabled
+    from envcheck.diagnose.import_proof.guards import Truth
+    from envcheck.diagnose.import_proof.stack import PythonStack
+    from envcheck.diagnose.import_proof.starts import TORCH_ENABLED
+    from envcheck.diagnose.import_proof.walk import Walk
+
+    stack = PythonStack(facts)
+    return bool(stack.installed("torch")) and Walk(stack).guards.holds(TORCH_ENABLED) is Truth.NO
+
+
 def _still_holds(proof: Proof, earlier: Facts, facts: Facts) -> bool:
     """Whether `facts` agree with `earlier` in all that the proof of `earlier` rests on."""
     if facts is earlier:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
@@ -26,10 +27,16 @@ class Candidates:
     target: Facts
     step: InstallStep
     _needs: dict[tuple[str, str, frozenset[str]], list[Requirement]] = field(default_factory=dict)
+    _versions: dict[str, list[str]] = field(default_factory=dict)
 
-    def versions(self, name: str) -> Iterator[str]:
+    def versions(self, name: str) -> list[str]:
         """Newest first."""
-        tag, only = self._torch_index()
+        if name not in self._versions:
+            self._versions[name] = list(self._installable(name))
+        return self._versions[name]
+
+    def _installable(self, name: str) -> Iterator[str]:
+        tag, only = self._torch_index
         for release in reversed(index.releases(name)):
             if release.yanked or refusal(release, self.target):
                 continue
@@ -39,7 +46,7 @@ class Candidates:
 
     def labelled(self, name: str, version: str) -> str:
         """Installers prefer 2.5.1+cu121 on PyTorch's index to PyPI's 2.5.1."""
-        tag, _ = self._torch_index()
+        tag, _ = self._torch_index
         if tag is None or name != "torch" or "+" in version:
             return version
         built = [local_tag(str(one.cuda)) for one in cuda_builds(version, host_arch(self.target))]
@@ -60,9 +67,13 @@ class Candidates:
             self._needs[key] = [one for one in found if not (other_build and one.name.startswith("nvidia"))]
         return self._needs[key]
 
+    @cached_property
     def _torch_index(self) -> tuple[str | None, bool]:
         """The label of PyTorch's index, such as cu124, and whether that is the only index."""
-        found = next(filter(None, map(_TORCH_INDEX.fullmatch, self.step.index_options)), None)
+        own = (
+            f"--index-url={one.index}" for one in self.step.requirements if one.name == "torch" and one.index
+        )
+        found = next(filter(None, map(_TORCH_INDEX.fullmatch, (*own, *self.step.index_options))), None)
         return (found[2], not found[1]) if found else (None, False)
 
 

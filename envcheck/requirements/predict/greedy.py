@@ -7,6 +7,7 @@ and a version that it picks from a range is marked as loose.
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
 
 from packaging.specifiers import SpecifierSet
 from packaging.utils import parse_wheel_filename
@@ -40,6 +41,7 @@ class GreedyResolver:
         self.loose: set[str] = set()
         self.conflicts: list[Conflict] = []
         self._bounds: dict[str, list[_Bound]] = defaultdict(list)
+        self._narrowed: dict[str, tuple[int, list[str]]] = {}
         self._extras: dict[str, set[str]] = defaultdict(set)
         self._wanted: dict[str, tuple[RequirementLine, ...]] = {}
         requirements = [one for one in candidates.step.requirements if one.name and not one.problem]
@@ -112,9 +114,17 @@ class GreedyResolver:
             yield version
             return
         kept = None if self.candidates.step.upgrades and name in self._named else self.present.get(name)
-        for version in (*filter(None, [kept]), *self.candidates.versions(name)):
-            if all(_admits(bound.specifier, version) for bound in self._bounds[name]):
-                yield version
+        if kept and all(_admits(bound.specifier, kept) for bound in self._bounds[name]):
+            yield kept
+        yield from self._admitted(name)
+
+    def _admitted(self, name: str) -> list[str]:
+        """The releases within the bounds so far. Bounds are only ever added, so each is applied once."""
+        applied, versions = self._narrowed.get(name) or (0, self.candidates.versions(name))
+        for bound in self._bounds[name][applied:]:
+            versions = [one for one in versions if _admits(bound.specifier, one)]
+        self._narrowed[name] = len(self._bounds[name]), versions
+        return versions
 
     def _obstacle(self, name: str, version: str, depth: int = _DEPTH) -> _Obstacle | None:
         if not self.candidates.step.resolves:
@@ -147,7 +157,7 @@ class GreedyResolver:
         if pin:
             clash = not all(_admits(bound.specifier, pin) for bound in bounds)
         else:
-            offered = list(self.candidates.versions(name))
+            offered = self.candidates.versions(name)
             alone = all(any(_admits(bound.specifier, one) for one in offered) for bound in bounds)
             clash = alone and not any(self._candidates(name))
         if clash:
@@ -197,6 +207,7 @@ def _admits(specifier: SpecifierSet, version: str) -> bool:
     return parsed is None or specifier.contains(parsed, prereleases=True)
 
 
+@cache
 def _requirement_count(name: str) -> int:
     releases = index.releases(name)
     return sum("extra ==" not in line for line in releases[-1].requires or ()) if releases else -1
