@@ -8,16 +8,14 @@ from envcheck.diagnose.findings import reported
 from envcheck.logs.evidence import with_evidence
 from envcheck.logs.excerpt import excerpt
 from envcheck.logs.failures import Failure, Log, read_log
-from envcheck.logs.frames import package_at
-from envcheck.logs.kinds.releases import party
 from envcheck.logs.lines import read_lines
-from envcheck.logs.matching import Cause, Matcher, Standing
+from envcheck.logs.matching import LAST_RESORTS, Cause, Matcher, Standing
 from envcheck.logs.origin import Suspects, is_aftermath, is_uncaught, ranked_errors, suspects
 from envcheck.logs.stream import text_passages
+from envcheck.logs.unknown import cut_off, unknown
 from envcheck.logs.wording import finding
 from envcheck.records.facts import Facts
 from envcheck.records.findings import SEVERITIES, Finding, Report, Severity, Unchecked
-from envcheck.records.run import Location
 
 _TRIED = 8  # failures of each sort that are held against the rules
 _PASTED_LINES = 40
@@ -34,7 +32,7 @@ def explain_log(log: Log, facts: Facts, rules: Sequence[Rule], name: str | None 
     found = suspects(log)
     causes, caveat, unexplained = _search(log, found, matcher)
     if not (causes or unexplained):
-        return Report(_no_failure(log, rules))
+        return Report(cut_off(log, rules, name) or _no_failure(log, rules))
     findings = []
     if causes:
         severity = "warning" if caveat else _severity(causes)
@@ -43,7 +41,7 @@ def explain_log(log: Log, facts: Facts, rules: Sequence[Rule], name: str | None 
             other = finding(rival, "note", matcher, name, "This is another cause that prints the same.")
             findings.append(replace(other, excerpt=None))
     if unexplained:
-        findings.extend(_unknown(unexplained, matcher, name))
+        findings.extend(unknown(unexplained, matcher, name))
     lacks = [
         Unchecked(cause.rule.id, each.needs, each.how) for cause in causes[:1] for each in cause.lacks[:1]
     ]
@@ -104,7 +102,7 @@ def _rivals(causes: Sequence[Cause]) -> list[Cause]:
     first = causes[0]
     if first.standing <= Standing.EVIDENT or _names_its_fault(first):
         return []
-    same = (cause for cause in causes[1:] if cause.error is first.error and cause.rule.id != "releases-apart")
+    same = (cause for cause in causes[1:] if cause.error is first.error and cause.rule.id not in LAST_RESORTS)
     return [cause for cause in same if cause.standing <= max(first.standing, Standing.GENERAL)]
 
 
@@ -117,32 +115,6 @@ def _severity(causes: Sequence[Cause]) -> Severity:
         return first.hit.severity
     contested = any(not _names_its_fault(rival) for rival in _rivals(causes))
     return "warning" if contested or first.standing is Standing.DOUBTED else "error"
-
-
-def _unknown(failure: Failure, matcher: Matcher, name: str | None) -> tuple[Finding, ...]:
-    error = ranked_errors(failure)[0]
-    return reported(
-        "unknown-error",
-        matcher.rules,
-        variant="aftermath" if is_aftermath(failure) else None,
-        location=Location(name, error.number) if name else None,
-        excerpt=excerpt(error),
-        reason=_why_unknown(failure, matcher),
-    )
-
-
-def _why_unknown(failure: Failure, matcher: Matcher) -> str:
-    refuted = [cause.rule.id for cause in matcher.causes(failure) if cause.standing is Standing.REFUTED]
-    if refuted:
-        return f"It looks like {', '.join(refuted[:3])}, which the environment or files given rule out."
-    if is_aftermath(failure):
-        return "It only passes on that an import or another process failed, and the log does not show why."
-    frames = ranked_errors(failure)[0].frames
-    if not frames:
-        return "No rule has its signature."
-    package = package_at(frames[-1].path)
-    where = party(package, matcher.facts) if package else "code that is not an installed package"
-    return f"No rule has its signature. It was raised in {where}."
 
 
 def _no_failure(log: Log, rules: Sequence[Rule]) -> tuple[Finding, ...]:

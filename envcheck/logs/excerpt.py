@@ -12,6 +12,8 @@ _INSTALLATION = re.compile(r"[^\s\"'(]{1,300}[/\\](?:site|dist)-packages[/\\]")
 def excerpt(error: Error, matched: str = "") -> str:
     """The innermost frame, the error's own line, and the line that a signature matched."""
     frame = [line.strip() for line in error.trace if error.frames and error.frames[-1].path in line][-1:]
+    if error.frames and error.headline.rstrip(":") == error.type:  # a bare assertion says only its code
+        frame += filter(None, [error.source_at(error.frames[-1])])
     message = error.message[:3] if error.headline.endswith(":") or not error.type else error.message[:1]
     if not error.type and not error.headline.startswith("Could not"):
         message = message[:1]

@@ -1,8 +1,9 @@
 """The tracebacks and fatal messages of a log, each rank's apart from the others'."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import NamedTuple
 
 from envcheck.logs.lines import Line
@@ -17,10 +18,12 @@ _FRAMES = (
     re.compile(r"^File (?P<path><\w+>):(?P<line>\d+), in (?P<function>[\w.]+)"),
     re.compile(r"^(?P<path>Cell In ?\[\d+\]), line (?P<line>\d+)(?P<function>)"),
 )
+_MARKED_SOURCE = re.compile(r"(?:-+>|│ ❱) *\d+[ │]+(.*?)[ │]*$")  # by IPython and rich
 _CHAIN = re.compile(r"(?P<handled>During handling of the above)|The above exception was the direct cause")
 _EXCEPTION = re.compile(
     r"\s?(?P<type>(?:[A-Za-z_]\w*\.)*(?:(?:[A-Z]\w*)?(?:Error|Exception|Interrupt)"
-    r"|BackendCompilerFailed|GPUTooOldForTriton|TritonMissing)(?:\([\w.]+\))?)(?::|$)"  # torch.compile's
+    r"|BackendCompilerFailed|GPUTooOldForTriton|TritonMissing"  # torch.compile's
+    r"|ArrowInvalid|MissingMandatoryValue)(?:\([\w.]+\))?)(?::|$)"
 )
 _ANY_EXCEPTION = re.compile(r"(?P<type>(?:[A-Za-z_]\w*\.)*[A-Z]\w*[a-z]\w*)(?::|$)")  # right under a frame
 _DEATH = re.compile(
@@ -42,6 +45,7 @@ _WORDS = re.compile(
     "rror|RROR|xception|Interrupt|[Kk]ill|fault|exit|SIG|signal|DUE TO|Assert|what|fatal"
     "|not found|interpreter"
     "|Could not|Watchdog|core dumped|died|Failed to|Check failed|Illegal|NCCL WARN|CompilerFailed|Triton"
+    "|ArrowInvalid|MissingMandatory"
 )
 _STEP = re.compile(
     r"""^\{['"](?:loss|reward|train/)|^step:\d+ - """
@@ -78,10 +82,19 @@ class Error:
     message: list[str] = field(default_factory=list)
     number: int | None = None
     handled: bool = False  # a handler took it, and raised the next
+    remarks: Sequence[str] = ()  # the log's lines that belong to no failure
 
     @property
     def headline(self) -> str:
         return self.message[0].strip() if self.message else ""
+
+    def source_at(self, frame: Frame) -> str:
+        """The line of code that the traceback shows for one of its frames, if it shows one."""
+        starts = [at for at, line in enumerate(self.trace) if frame.path in line and frame.line in line]
+        below = takewhile(lambda line: line[0] == " ", self.trace[starts[-1] + 1 :] if starts else ())
+        lines = [line.strip() for line in below]
+        marked = [found[1] for line in lines if (found := _MARKED_SOURCE.match(line))]
+        return next(iter(marked or lines), "")
 
     @property
     def text(self) -> str:
@@ -180,6 +193,10 @@ def read_log(lines: Iterable[Line]) -> Log:
     distinct = list(remarks.values())
     log.opening = list(_up_to(_REMARK_BYTES, distinct))
     log.closing = list(_up_to(_REMARK_BYTES, distinct[len(log.opening) :][::-1]))[::-1]
+    other_lines = log.other_lines
+    for failure in log.failures:
+        for error in failure.errors:
+            error.remarks = other_lines
     return log
 
 

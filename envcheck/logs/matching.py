@@ -19,6 +19,8 @@ from envcheck.logs.origin import is_wrapper, ranked_errors
 from envcheck.records.facts import Facts
 from envcheck.secrets import redact_output
 
+# These match an error by its type alone, so any other cause says more.
+LAST_RESORTS = ("releases-apart", "reward-failed", "setting-refused", "unsloth-patch-failed")
 _IDENTIFIER = re.compile(r"\b[a-z]{2,}_\w{6,}")
 
 
@@ -198,7 +200,7 @@ def _doubt_shared(causes: Sequence[Cause]) -> list[Cause]:
 
 def _vagueness(cause: Cause) -> tuple[bool, bool, int, int]:
     seriousness = cause.hit.rank if cause.hit else 0
-    return cause.rule.id == "releases-apart", "*" in cause.rule.gives_way_to, seriousness, -len(cause.matched)
+    return cause.rule.id in LAST_RESORTS, "*" in cause.rule.gives_way_to, seriousness, -len(cause.matched)
 
 
 def _roots(causes: Sequence[Cause]) -> list[Cause]:

@@ -13,9 +13,11 @@ from envcheck.diagnose.findings import finding_of
 from envcheck.diagnose.judge import Hit
 from envcheck.diagnose.outcome import Fault
 from envcheck.diagnose.wording import FIELD, command, fill
+from envcheck.logs.allowed import allowed, broken_limit
 from envcheck.logs.excerpt import excerpt
 from envcheck.logs.frames import packages_in
 from envcheck.logs.kinds.releases import party
+from envcheck.logs.kinds.settings import mention
 from envcheck.logs.matching import Cause, Matcher
 from envcheck.records.facts import Facts
 from envcheck.records.findings import Finding, Severity
@@ -38,7 +40,8 @@ def finding(cause: Cause, severity: Severity, matcher: Matcher, log: str | None,
     else:
         advice = rule.log_advice
         title, fix = rule.summary, advice.fix or _general_fix(rule, matcher)
-        detail = f"{advice.detail or _without_values(rule.detail, rule)} {_why_unconfirmed(cause, facts)}"
+        general = advice.detail or _without_values(rule.detail, rule)
+        detail = f"{general} {mention(cause.error, facts)} {_why_unconfirmed(cause, facts)}"
     return finding_of(
         rule,
         severity=severity,
@@ -54,13 +57,37 @@ def finding(cause: Cause, severity: Severity, matcher: Matcher, log: str | None,
 def _fix(hit: Hit, matcher: Matcher) -> str:
     """If the installed version is unknown, so is the nearest release, and the fix names the whole range."""
     facts = matcher.facts
+    hit = _within_limits(hit, facts)
     first = hit.remedies[0] if hit.remedies else Remedy()
     if hit.rule.only_in_logs and first.install and not _has_known_version(first, facts):
         return command("install", first.install, facts)
     best = fixes.best_fix(hit, facts, matcher.rules, matcher.faults if _installs(hit) else ())
     if best is None and hit.rule.log_advice.fix:
         return hit.rule.log_advice.fix
+    return _described(best, facts)
+
+
+def _described(best: fixes.Fix | None, facts: Facts) -> str:
+    if best and (broken := broken_limit(facts, best.after)):
+        moved = " and ".join(best.specs)
+        return f"Another release of {moved} mends this, but {broken}. `envcheck lock` resolves a whole stack."
     return fixes.describe(best, facts)
+
+
+def _within_limits(hit: Hit, facts: Facts) -> Hit:
+    """The hit with only such remedies as the frameworks allow."""
+    if not _installs(hit):
+        return hit
+
+    def filled(template: str) -> str:
+        return " ".join(fill(template, hit.fault.values, facts).split())
+
+    own = [
+        Remedy(filled(fix.text), tuple(map(filled, fix.install)), tuple(map(filled, fix.uninstall)))
+        for fix in hit.rule.fixes
+    ]
+    remedies = tuple(allowed([*hit.fault.remedies, *own], facts))
+    return replace(hit, rule=replace(hit.rule, fixes=()), fault=replace(hit.fault, remedies=remedies))
 
 
 def _installs(hit: Hit) -> bool:
@@ -73,23 +100,24 @@ def _has_known_version(remedy: Remedy, facts: Facts) -> bool:
 
 def _general_fix(rule: Rule, matcher: Matcher) -> str:
     """The first of the rule's fixes that needs no value from its check."""
-    for remedy in rule.fixes:
-        text = _without_values(remedy.text, rule)
-        if any("{" in spec for spec in (*remedy.install, *remedy.uninstall)):
-            continue
+    facts = matcher.facts
+    plain = (
+        replace(remedy, text=_without_values(remedy.text, rule))
+        for remedy in rule.fixes
+        if not any("{" in spec for spec in (*remedy.install, *remedy.uninstall))
+    )
+    for remedy in allowed(plain, facts):
+        if remedy.install and _has_known_version(remedy, facts):
+            hit = Hit(replace(rule, fixes=()), Fault(remedies=(remedy,)), "error")
+            best = fixes.best_fix(hit, facts, matcher.rules, matcher.faults)
+            if best:
+                return _described(best, facts)
         if remedy.install:
-            plain = replace(rule, fixes=(replace(remedy, text=text.replace("{", "{{").replace("}", "}}")),))
-            if _has_known_version(remedy, matcher.facts):
-                best = fixes.best_fix(
-                    Hit(plain, Fault(), "error"), matcher.facts, matcher.rules, matcher.faults
-                )
-                if best:
-                    return fixes.describe(best, matcher.facts)
-            return command("install", remedy.install, matcher.facts)
+            return command("install", remedy.install, facts)
         if remedy.uninstall:
-            return command("uninstall", remedy.uninstall, matcher.facts)
-        if text:
-            return text
+            return command("uninstall", remedy.uninstall, facts)
+        if remedy.text:
+            return remedy.text
     return _NO_FIX
 
 

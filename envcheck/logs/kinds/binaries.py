@@ -3,8 +3,10 @@
 import re
 from collections.abc import Mapping
 
+from envcheck.catalog.builds import build_of, torch_build
+from envcheck.catalog.cuda import major
 from envcheck.catalog.rules import Remedy
-from envcheck.diagnose.extensions import matching_remedies, rebuild_remedy
+from envcheck.diagnose.extensions import extensions, matching_remedies, rebuild_remedy
 from envcheck.diagnose.outcome import Fault
 from envcheck.logs.failures import Error
 from envcheck.logs.frames import package_at, package_named, packages_in
@@ -53,6 +55,21 @@ def missing_symbol(groups: Mapping[str, str], error: Error, facts: Facts) -> Fau
     remedies = (*(matching_remedies(facts, facts.packages[owner]) if known else ()), rebuild_remedy(owner))
     values = {"owner": party(owner, facts), "against": party("torch", facts), "why": why}
     return Fault(values, frozenset({owner, "torch"}), owner, remedies)
+
+
+def other_runtime(groups: Mapping[str, str], error: Error, facts: Facts) -> Fault | None:
+    """A CUDA library of one major version is missing, and torch brought another."""
+    wanted, has = groups["major"], torch_build(facts).cuda
+    if not has or str(major(has)) == wanted:
+        return None
+    builds = {
+        each.name: build_of(facts, each.name).cuda for each in extensions(facts) if each.name != "torch"
+    }
+    suspects = [name for name in packages_in(error.frames) if name in builds][:1]
+    suspects = suspects or [name for name, cuda in builds.items() if cuda and str(major(cuda)) == wanted]
+    owner = " or ".join(party(name, facts) for name in suspects) or "A compiled package"
+    values = {**groups, "owner": owner, "has": has, "it": " or ".join(suspects) or "the package that fails"}
+    return Fault(values, frozenset({"torch", *suspects}))
 
 
 def missing_kernel(_: Mapping[str, str], error: Error, facts: Facts) -> Fault:

@@ -1,28 +1,28 @@
-"""A module, name, attribute or argument that Python did not find."""
+"""A module, name or attribute that Python did not find."""
 
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
+from dataclasses import replace
 
-from envcheck.catalog import index, names
+from envcheck.catalog import index
+from envcheck.catalog.frameworks import frameworks, leading_packages
 from envcheck.catalog.rules import Remedy
 from envcheck.diagnose.outcome import Fault
-from envcheck.interfaces.python.record import Definition, Signature
 from envcheck.logs.failures import Error
-from envcheck.logs.frames import package_at, package_named, packages_in
-from envcheck.logs.kinds.releases import Advice, builds_on, by_date, history, pairs, party
+from envcheck.logs.frames import askers, caller, is_own, own_frame, package_named, packages_in, place
+from envcheck.logs.kinds.lookup import defined, exists, name_history, or_by_date, owner_of, user_of
+from envcheck.logs.kinds.releases import Advice, builds_on, party
 from envcheck.records.facts import Facts
 
-# The index leaves out the classes that transformers has for each model.
-_OF_A_MODEL = re.compile(
-    r"\w(?:Tokenizer(?:Fast)?|Processor|ForCausalLM|ForConditionalGeneration|Attention|Cache)$"
-)
-_FORWARDS = ("__getattr__", "_get_module", "import_module", "_gcd_import", "_find_and_load")
+# A fork names its classes after their bases: Qwen2VLGRPOTrainer, XGRPOConfig.
+_BASE = re.compile(r"(?:GRPO|DPO|PPO|RLOO|SFT)(?:Trainer|Config)$")
+_EXTEND_TRAINERS = {each.distribution for each in frameworks()} - {"trl"}
 
 
 def missing_package(groups: Mapping[str, str], error: Error, facts: Facts) -> Fault | None:
     module = groups["module"]
-    name, taker = package_named(module), _caller(error)
+    name, taker = package_named(module), caller(error.frames)
     values = {"module": module, "taker": party(taker, facts) if taker else "The run", "story": ""}
     remedy = Remedy(
         f"Install the package that provides {module}; if it is your own code, add it to PYTHONPATH."
@@ -51,23 +51,26 @@ def missing_package(groups: Mapping[str, str], error: Error, facts: Facts) -> Fa
 
 def missing_name(groups: Mapping[str, str], error: Error, facts: Facts) -> Fault | None:
     module, name, owner = groups.get("module", ""), groups.get("name", ""), groups.get("owner")
-    taker = _caller(error)
+    taker = caller(error.frames)
     if owner:
-        member = f"{owner}.{name}"
-        place = next(_defined(member), None)
-        giver = place[0] if place else _owner(owner)
-        advice = _history(giver, place[1], member, facts, _exists) if place else Advice()
+        members = (f"{each}.{name}" for each in _lineage(owner, error))
+        found = next(((*where, member) for member in members for where in defined(member)), None)
+        giver = found[0] if found else owner_of(owner)
+        advice = name_history(*found, facts, exists) if found else Advice()
     else:
         giver = package_named(module)
-        advice = _history(giver, module, name, facts, _exists)
+        advice = name_history(giver, module, name, facts, exists)
     if not giver or not (giver in index.packages() or giver in facts.packages or taker):
         return None
     shown = name or module
     if not error.frames and not owner:
-        taker = _user_of(f"{module}:{name}" if name else module, giver, facts)
-    advice = _or_by_date(advice, taker, giver, error, facts)
+        taker = user_of(f"{module}:{name}" if name else module, giver, facts)
+    advice = or_by_date(advice, taker, giver, error, facts)
     if owner and not advice.remedies:
         return None  # as likely a mistake in the caller as a matter of versions
+    remedies = advice.remedies
+    if yours := next(filter(is_own, askers(error.frames)[:1]), None):
+        remedies = tuple(replace(each, text=f"or do without {shown} at {place(yours)}") for each in remedies)
     last = Remedy(
         f"Reinstall {giver}, and check that no file or folder of yours is named {module.partition('.')[0]}."
         if taker == giver or "._" in module or (advice.story and not advice.remedies)
@@ -75,115 +78,56 @@ def missing_name(groups: Mapping[str, str], error: Error, facts: Facts) -> Fault
     )
     values = {
         "giver": party(giver, facts),
-        "taker": party(taker, facts) if taker else "The run",
-        "name": shown,
+        "taker": party(taker, facts) if taker else _yours(error),
+        "name": f"{owner}.{name}" if owner else shown,
         "target": ".".join(filter(None, (owner or module, name))),
         "story": advice.story,
     }
-    return Fault(values, frozenset(filter(None, (giver, taker))), shown, (*advice.remedies, last))
+    return Fault(values, frozenset(filter(None, (giver, taker))), shown, (*remedies, last))
 
 
-def refused_call(groups: Mapping[str, str], error: Error, facts: Facts) -> Fault | None:
-    callee, keyword = groups["callee"], groups.get("keyword")
-    places = list(_defined(callee))
-    giver = places[0][0] if places else _owner(callee.partition(".")[0])
-    taker = _caller(error, past=giver if keyword else None)  # a package passes keywords on
-    if places and not error.frames:
-        taker = _user_of(f"{places[0][1]}:{callee}", giver, facts)
+def shadowed_package(groups: Mapping[str, str], error: Error, facts: Facts) -> Fault:
+    top = groups["top"]
+    name = package_named(top.partition(".")[0])
+    taker = caller(error.frames)
+    others = [each for each in leading_packages() if facts.has(each) and each != name]
+    asking = party(taker, facts) if taker else "The run"
+    fix = f"Rename any {top.rpartition('.')[2]}.py of yours, in the script's folder or on PYTHONPATH."
+    if not facts.version(name) and name in index.packages():
+        stubs = f", or update the one of {' and '.join(others)} that stands in for it" if others else ""
+        fix += f" If there is none, install {name}{stubs}."
+    values = {"taker": asking, "module": groups["module"], "top": top}
+    return Fault(values, frozenset({name}), groups["module"], (Remedy(fix),))
 
-    def takes(definition: Definition) -> bool:
-        if definition.kind == "absent" or not definition.signature:
-            return False
-        signature = Signature(*definition.signature)
-        return signature.more_keywords or keyword in (*signature.positional, *signature.keyword_only)
 
-    advice = _history(giver, places[0][1], callee, facts, takes) if places and keyword else Advice()
-    advice = _or_by_date(advice if advice.remedies else Advice(), taker, giver, error, facts)
-    if not (advice.remedies or (giver and giver != taker) or (taker and "." in callee)):
+def unset_attribute(groups: Mapping[str, str], error: Error, facts: Facts) -> Fault | None:
+    """A base class reads an attribute that the user's subclass never set."""
+    owner, base = groups["owner"], caller(error.frames)
+    if base not in ("trl", "transformers") or owner.startswith("Unsloth"):
         return None
-    values = {
-        "callee": callee,
-        "owner": f" of {party(giver, facts)}" if giver else "",
-        "taker": party(taker, facts) if taker else "The run",
-        "misfit": f"does not take {keyword}" if keyword else "takes other arguments",
-        "story": advice.story,
-    }
-    last = Remedy(
-        f"Change the call, or install the release of {giver} that {taker or 'your script'} was written for."
-        if giver
-        else f"Give {callee} the arguments that this {taker} passes, or install an older {taker}."
-    )
-    word = keyword or callee.removesuffix(".__init__").rpartition(".")[2]
-    return Fault(values, frozenset(filter(None, (giver, taker))), word, (*advice.remedies, last))
+    is_copy = any(is_own(frame) and "trainer" in frame.path.rpartition("/")[2] for frame in error.frames)
+    if not is_copy and (owner_of(owner) or set(packages_in(error.frames)) & _EXTEND_TRAINERS):
+        return None
+    values = {**groups, "base": party(base, facts), "package": base, "place": place(askers(error.frames)[0])}
+    return Fault(values, frozenset({base}), groups["name"])
 
 
-def _caller(error: Error, past: str | None = None) -> str | None:
-    """The package that asked, past the frames that only pass a look-up on. None for the user's own code."""
-    asking = [frame for frame in error.frames if frame.function not in _FORWARDS and frame.path[0] != "<"]
-    packages = [package_at(frame.path) for frame in reversed(asking)]
-    return next((name for name in packages if not past or name != past), packages[0] if packages else None)
+def own_mistake(groups: Mapping[str, str], error: Error, facts: Facts) -> Fault | None:
+    if not error.frames or not is_own(error.frames[-1]):
+        return None
+    return Fault({**groups, "place": place(error.frames[-1])})
 
 
-def _or_by_date(advice: Advice, taker: str | None, giver: str, error: Error, facts: Facts) -> Advice:
-    if advice.story:
-        return advice
-    involved = list(dict.fromkeys(filter(None, (giver, taker, *packages_in(error.frames)))))
-    found = list(pairs(involved, facts))
-    if taker and giver and taker != giver and not builds_on(giver, taker, facts):
-        found.insert(0, (taker, giver))
-    candidates = (by_date(*pair, facts) for pair in found if not giver or giver in pair)
-    return next((each for each in candidates if each.remedies), advice)
+def _lineage(owner: str, error: Error) -> list[str]:
+    """A class, and those that it probably extends if it is the user's own."""
+    if not any(map(is_own, askers(error.frames)[:1])):
+        return [owner]
+    base = _BASE.findall(owner)
+    if owner.endswith("Trainer"):
+        return [owner, *base, "Trainer"]
+    return [owner, *base, "TrainingArguments"] if base else [owner]
 
 
-def _exists(definition: Definition) -> bool:
-    return definition.kind != "absent"
-
-
-def _history(
-    package: str, module: str, name: str, facts: Facts, test: Callable[[Definition], bool]
-) -> Advice:
-    """An opaque name may or may not exist, so it counts only if no release certainly has it."""
-    parents = [module[:end] for end, letter in enumerate(f"{module}.") if letter == "."]
-    every = names.versions(package)
-    found: dict[str, Definition] = {}
-    for version in every:
-        source = names.source(package, version)
-        if source and all(_exists(source.definition(parent, "")) for parent in parents):
-            found[version] = source.definition(module, name)
-    possible = [version for version, definition in found.items() if test(definition)]
-    if certain := [version for version in possible if found[version].kind != "opaque"]:
-        return history(package, every, certain, facts)
-    advice = history(package, every, possible, facts)
-    return advice if advice.remedies else Advice()
-
-
-def _defined(name: str) -> Iterator[tuple[str, str]]:
-    """The packages and modules that define a function, class or `Class.member` of this name."""
-    for package in index.packages():
-        for module, rows in (index.load("names", package) or {"definitions": {}})["definitions"].items():
-            if any(row[1] in ("function", "class") or "." in name for row in rows.get(name, ())):
-                yield package, module
-
-
-def _owner(name: str) -> str:
-    """The package that a class or function belongs to; empty if that is not known."""
-    if place := next(_defined(name), None):
-        return place[0]
-    for package in ("trl", "peft", "transformers"):
-        if name in index.load("names", package)["definitions"][package]:
-            return package
-    return "transformers" if _OF_A_MODEL.search(name) else ""
-
-
-def _user_of(target: str, giver: str, facts: Facts) -> str | None:
-    """With no frames to tell, the installed package whose code the index shows to take this."""
-    wanted = re.compile(rf"{re.escape(target)}\b")
-    for package in facts.packages:
-        source = names.source(package, facts.version(package)) if package != giver else None
-        bodies = index.load("names", package)["steps"].items() if source else ()
-        for module, rows in bodies:
-            for body, steps in rows.items():
-                maybe = any(wanted.match(step[2]) for step in steps)
-                if maybe and source and any(wanted.match(step.target) for step in source.steps(module, body)):
-                    return package
-    return None
+def _yours(error: Error) -> str:
+    frame = own_frame(error.frames)
+    return f"Your {place(frame)}" if frame else "The run"

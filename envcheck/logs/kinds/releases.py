@@ -5,6 +5,7 @@ As in the rules' texts, the taker is the package that uses a name, and the giver
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import date, timedelta
 from itertools import combinations, groupby
 from typing import NamedTuple
@@ -16,7 +17,7 @@ from envcheck.catalog.rules import Remedy
 from envcheck.diagnose.outcome import Fault
 from envcheck.diagnose.wording import command
 from envcheck.logs.failures import Error
-from envcheck.logs.frames import package_named, packages_in
+from envcheck.logs.frames import askers, package_at, package_named, packages_in, place
 from envcheck.records.facts import Facts
 from envcheck.versions import canonical, parse_version, within
 
@@ -103,8 +104,6 @@ def far_apart(_: Mapping[str, str], error: Error, facts: Facts) -> Fault | None:
         return None
     # Every forward pass goes through torch, and its being there says nothing.
     packages = [name for name in packages_in(error.frames) if name != "torch"]
-    if "unsloth_compiled_cache" in error.frames[-1].path:  # which Unsloth writes from their source
-        packages = ["unsloth", "trl" if "Trainer" in error.frames[-1].path else "transformers"]
     for taker, giver in pairs(packages[:2], facts):
         if (advice := by_date(taker, giver, facts, any_gap=False)).remedies:
             values = {
@@ -120,11 +119,18 @@ def refused_version(groups: Mapping[str, str], error: Error, facts: Facts) -> Fa
     name = package_named(canonical(groups["name"]).replace("-", "_").replace("pytorch", "torch"))
     if name not in index.packages() and name not in facts.packages:
         return None
-    taker = next((each for each in packages_in(error.frames) if each != name), None)
+    asking = next((each for each in askers(error.frames) if package_at(each.path) != name), None)
+    taker = package_at(asking.path) if asking else None
+    where = f" The check is in {place(asking)}." if asking else ""
     if "newer" in groups:  # the message names no version
         dated = by_date(taker, name, facts).remedies if taker else ()
         upgrade = Remedy(f"{command('install', [name], facts)} --upgrade")
-        values = {"name": party(name, facts), "taker": taker or "The run", "bounds": "a newer release"}
+        values = {
+            "name": party(name, facts),
+            "taker": taker or "The run",
+            "bounds": "a newer release",
+            "where": where,
+        }
         return Fault(values, frozenset({name}), name, (*dated[:1], upgrade))
     bounds = groups.get("bounds") or f">={groups['least']}"
     bounds = bounds.replace(" ", "").rstrip(".,")
@@ -136,8 +142,31 @@ def refused_version(groups: Mapping[str, str], error: Error, facts: Facts) -> Fa
         "name": party(name, facts),
         "taker": party(taker, facts) if taker else "The run",
         "bounds": bounds,
+        "where": where,
     }
     return Fault(values, frozenset({name}), name, (Remedy(install=(name + bounds,)),))
+
+
+def is_newer(one: str, other: str, facts: Facts) -> bool:
+    """Whether the installed release of one package is known to have come out after the other's."""
+    first, second = _released(one, facts), _released(other, facts)
+    return bool(first and second and first > second)
+
+
+def misfit_patch(_: Mapping[str, str], error: Error, facts: Facts) -> Fault | None:
+    """An error in code that Unsloth made by rewriting the source of TRL or transformers."""
+    inner = next((each for each in askers(error.frames) if package_at(each.path) != "torch"), None)
+    if not inner or package_at(inner.path) not in ("unsloth", "unsloth-zoo"):
+        return None
+    if error.source_at(inner).startswith("raise ") or "Unsloth:" in error.headline:
+        return None  # its own check
+    patched = "trl" if re.search(r"Trainer|/rl(?:_replacements)?\.py", inner.path) else "transformers"
+    advice = by_date("unsloth", patched, facts) if is_newer(patched, "unsloth", facts) else Advice()
+    upgrade = command("install", ["unsloth", "unsloth-zoo"], facts)
+    last = Remedy(f"{upgrade} --upgrade --no-deps   # then delete the folder unsloth_compiled_cache")
+    values = {"patched": party(patched, facts), "unsloth": party("unsloth", facts), "story": advice.story}
+    held_back = (replace(each, text="or upgrade unsloth and unsloth-zoo") for each in advice.remedies[:1])
+    return Fault(values, frozenset({"unsloth", patched}), remedies=(*held_back, last))
 
 
 def _released(name: str, facts: Facts) -> date | None:
