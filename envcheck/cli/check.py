@@ -11,7 +11,7 @@ from envcheck.commands.check import check
 
 def command(
     *,
-    wanted: Annotated[list[str] | None, options.arguments("[FOLDER|FILE|SPEC]...")] = None,
+    wanted: Annotated[list[str], options.arguments("[FOLDER|FILE|SPEC]...")],
     python: options.Python = None,
     dump: options.Dump = None,
     gpu: options.Gpu = None,
@@ -34,7 +34,7 @@ def command(
     setup.py, setup.cfg, environment.yml, lock file, Dockerfile, install script or README. Nothing is run.
     """
     report = check(
-        *wanted or (),
+        *wanted,
         python=python,
         dump=dump,
         gpu=gpu,
