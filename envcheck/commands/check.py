@@ -15,7 +15,8 @@ from envcheck.errors import InputError
 from envcheck.records.facts import Facts, Machine
 from envcheck.records.findings import Report, Unchecked, combined
 from envcheck.records.installs import InstallPlan, InstallStep, RequirementLine
-from envcheck.records.run import Location, RunReading
+from envcheck.records.repository import OwnCode
+from envcheck.records.run import Location, Run, RunReading
 from envcheck.versions import admits_python
 
 
@@ -56,9 +57,15 @@ def check(
 
         resolver = try_step
     reports = [_nothing_in(one.word, chosen) for one in read if not one.plans]
-    for plan in (plan for one in read for plan in one.plans):
-        target = with_target(_install_machine(plan, here, stated), stated)
-        reports.append(diagnose(predict(plan, target, resolver), chosen))
+    for one in read:
+        for plan in one.plans:
+            facts = predict(plan, with_target(_install_machine(plan, here, stated), stated), resolver)
+            if one.code and plan is one.plans[0]:
+                from envcheck.commands.own_code import judge_own_code
+
+                reports.append(judge_own_code(one.code, facts, chosen, one.in_extras))
+                facts = replace(facts, run=Run(scripts=one.code.sources) if one.code.sources else None)
+            reports.append(diagnose(facts, chosen))
     report = combined(reports)
     said = tuple(sentence for one in read for sentence in one.said)
     return replace(
@@ -75,6 +82,8 @@ class _Target:
     word: str
     plans: Sequence[InstallPlan]
     said: Sequence[str] = ()  # how a folder was read
+    code: OwnCode | None = None  # of a folder
+    in_extras: frozenset[str] = frozenset()  # the packages of the extras, unless some were chosen
 
 
 def _read(words: Sequence[str]) -> list[_Target]:
@@ -97,6 +106,7 @@ def _read_file(word: str, specs: tuple[RequirementLine, ...]) -> _Target:
     from envcheck.requirements import split_extras
     from envcheck.requirements.discovery import find_route
     from envcheck.requirements.kinds import read_route
+    from envcheck.requirements.own_code import read_own_code
     from envcheck.requirements.own_lock import held_to_lock
     from envcheck.requirements.repository import files_of
 
@@ -104,9 +114,16 @@ def _read_file(word: str, specs: tuple[RequirementLine, ...]) -> _Target:
     is_folder = os.path.isdir(name)  # noqa: PTH112
     route = (find_route if is_folder else read_route)(Path(name))
     plans = [route.plan_with(extras)] if extras else route.every_plan()
-    said = [f"Read {', '.join(files_of(plans[0]))}.", *route.notes] if is_folder else []
-    plans = [replace(plan, steps=tuple(map(held_to_lock, plan.steps))) for plan in plans]
-    return _Target(word, _distinct(_with_specs(plan, specs) for plan in plans), said)
+    held = (replace(plan, steps=tuple(map(held_to_lock, plan.steps))) for plan in plans)
+    target = _Target(word, _distinct(_with_specs(plan, specs) for plan in held))
+    if not is_folder:
+        return target
+    code = read_own_code(Path(name), plans[0])
+    said = [f"Read {', '.join(files_of(plans[0]))}.", *route.notes, *plans[0].notes]
+    if code.entry_points:
+        said.append(f"Followed the imports of {', '.join(map(str, code.entry_points))}.")
+    in_extras = frozenset().union(*([] if extras else route.brings.values()))
+    return replace(target, said=said, code=code, in_extras=in_extras)
 
 
 def _with_specs(plan: InstallPlan, specs: tuple[RequirementLine, ...]) -> InstallPlan:

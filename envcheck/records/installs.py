@@ -99,6 +99,7 @@ class InstallPlan:
     image: BaseImage | None = None
     unread: tuple[Location, ...] = ()  # what is installed there, only running it would tell
     files: tuple[str, ...] = ()  # the scripts that it was read from; each step names its own files
+    notes: tuple[str, ...] = ()  # the choices made in reading it
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,15 @@ from envcheck.records.run import Location
 
 
 @dataclass(frozen=True)
+class OwnCode:
+    entry_points: tuple[Path, ...] = ()  # the Python files that start its training
+    sources: Mapping[str, str] = field(default_factory=dict)  # of those, and its modules that they import
+    imports: Mapping[str, Location] = field(default_factory=dict)  # the top-level modules of others
+    maybe_own: frozenset[str] = frozenset()  # those imports that share a name with one of its files
+    constraints: tuple[RequirementLine, ...] = ()  # the releases that it does not refuse
+
+
+@dataclass(frozen=True)
 class Repository:
     root: Path
     files: tuple[str, ...]  # those that were read, the leading one first
@@ -25,7 +34,9 @@ class Repository:
     without_dependencies: frozenset[str] = frozenset()  # packages that it installs with --no-deps
     python: str | None = None  # the one that its instructions set up
     requires_python: Mapping[str, str] = field(default_factory=dict)  # by file
-    entry_points: tuple[Path, ...] = ()  # the Python files that start its training
+    code: OwnCode = field(default_factory=OwnCode)  # its constraints are among `requirements` too
+    # The packages that each of its extras lists.
+    extras: Mapping[str, frozenset[str]] = field(default_factory=dict)
     last_commit: date | None = None
     install_changed: date | None = None  # the last commit that changed what it installs
     unread: tuple[Location, ...] = ()  # what is installed there, only running it would tell

@@ -17,6 +17,7 @@ from envcheck.requirements.project import AS_IT_SAYS, Project
 from envcheck.requirements.project_files import is_project, read_project
 from envcheck.requirements.route import Route, usable
 from envcheck.requirements.spec import local_path
+from envcheck.requirements.vendored import with_vendored
 from envcheck.text import read_named_file
 
 _README = r"(readme|install(ation)?)(\.(md|rst|txt))?"
@@ -54,7 +55,10 @@ def find_route(folder: Path) -> Route:
             "conda file, install script, Dockerfile or README with install commands. "
             "Name the file or the packages"
         )
-    return replace(route, path=folder)
+    plans = route.plans
+    return replace(
+        route, path=folder, plans=lambda extras: [with_vendored(one, folder) for one in plans(extras)]
+    )
 
 
 def _own_route(folder: Path, readmes: Sequence[InstallPlan]) -> Route | None:
@@ -162,7 +166,7 @@ def _of_commands(folder: Path, plan: InstallPlan, *, from_readme: bool = False) 
         return [with_own_lock(checkouts.followed(chosen, extras), folder, own, extras)]
 
     options = list(dict.fromkeys(name for project in projects for name in project.options))
-    return Route(folder, plans, options, usable(own) if own and not is_apart else ())
+    return Route(folder, plans, options, usable(own) if own and not is_apart else (), projects=projects)
 
 
 def _without_extras(plan: InstallPlan) -> InstallPlan:

@@ -14,6 +14,7 @@ from envcheck.requirements.discovery import find_route
 from envcheck.requirements.git_checkout import last_change
 from envcheck.requirements.kinds import read_route
 from envcheck.requirements.one_list import as_one_list
+from envcheck.requirements.own_code import read_own_code
 from envcheck.requirements.paths import shortest
 from envcheck.requirements.project_files import read_project
 from envcheck.requirements.setup_cfg import SETUPTOOLS
@@ -28,18 +29,27 @@ def read_repository(path: Path, extras: Sequence[str] = ()) -> Repository:
     :raises InputError: If nothing says how it is installed, a file cannot be read, or it has no such extra.
     """
     if not os.path.isdir(path):  # noqa: PTH112 - never raises
-        return _as_repository(path.parent, read_route(path).plan_with(extras))
+        route = read_route(path)
+        return replace(_as_repository(path.parent, route.plan_with(extras)), extras=route.brings)
     route = find_route(path)
-    found = _as_repository(path, route.plan_with(extras))
+    plan = route.plan_with(extras)
+    found, code = _as_repository(path, plan), read_own_code(path, plan)
     metadata = [
         os.path.relpath(one, path) for one in found.files if not one.lower().endswith((".md", ".rst"))
     ]
     return replace(
         found,
+        requirements=(*found.requirements, *code.constraints),
+        code=code,
+        extras=route.brings,
         python=found.python or _pinned_python(path),
         last_commit=last_change(path),
         install_changed=last_change(path, ["*.py", *(one for one in metadata if not one.startswith(".."))]),
-        notes=(*route.notes, *found.notes),
+        notes=(
+            *route.notes,
+            *found.notes,
+            *(f"{one.location} takes only {one.text}." for one in code.constraints),
+        ),
     )
 
 
@@ -89,7 +99,7 @@ def _as_repository(root: Path, plan: InstallPlan) -> Repository:
         plan.python,
         ranges,
         unread=plan.unread,
-        notes=tuple(dict.fromkeys(listed.notes)),
+        notes=tuple(dict.fromkeys([*plan.notes, *listed.notes])),
     )
 
 

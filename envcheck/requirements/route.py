@@ -22,6 +22,7 @@ class Route:
     options: Sequence[str] = ()  # the extras and groups to choose from
     alone: Sequence[str] = ()  # those of them that are worth judging one by one
     notes: Sequence[str] = ()
+    projects: Sequence[Project] = ()  # those that the options are of
 
     @classmethod
     def of_project(cls, project: Project) -> "Route":
@@ -32,6 +33,7 @@ class Route:
             lambda extras: [checkouts.dependencies(project, extras)],
             project.options,
             usable(project),
+            projects=[project],
         )
 
     @classmethod
@@ -43,6 +45,15 @@ class Route:
             lambda extras: [checkouts.followed(one, extras) for one in plans],
             list(dict.fromkeys(options)),
         )
+
+    @property
+    def brings(self) -> dict[str, frozenset[str]]:
+        """The packages that each option lists."""
+        return {
+            option: frozenset(str(one.name) for one in project.listed(option).requirements if one.name)
+            for project in self.projects
+            for option in project.options
+        }
 
     def every_plan(self) -> list[InstallPlan]:
         """Without extras, then with each."""
