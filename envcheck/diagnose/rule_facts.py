@@ -143,6 +143,7 @@ _FIXED: dict[str, tuple[Callable[[Facts], Reading], str, str]] = {
     "model.name": (lambda f: _of(f.model and f.model.name), "the model", _FILES),
     "model.type": (lambda f: _of(f.model and f.model.type), "the model's config.json", _MODEL),
     "model.dtype": (lambda f: _of(f.model and f.model.dtype), "the model's config.json", _MODEL),
+    "model.tied": (lambda f: _of(f.model and f.model.tied), "the model's config.json", _MODEL),
     "model.experts": (_experts, "the model's config.json", _MODEL),
     "run.entry": (lambda f: _of(f.run and f.run.entry), "the launch files", _FILES),
 }

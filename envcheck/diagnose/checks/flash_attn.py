@@ -123,7 +123,7 @@ def _fault(facts: Facts, values: Mapping[str, object], severity: Severity | None
 def _wheels(facts: Facts) -> Iterator[Remedy]:
     """The installed release's wheel for this machine if there is one, else the newest release's."""
     torch = facts.version("torch")
-    if torch is None or host_arch(facts) != "x86_64" or facts.machine.system not in (None, "Linux"):
+    if torch is None or facts.machine.system not in (None, "Linux"):
         return
     capabilities = {gpu.capability for gpu in facts.machine.gpus or ()}
     wheels = [
