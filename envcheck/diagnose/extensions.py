@@ -64,8 +64,8 @@ def matching_remedies(facts: Facts, package: Package) -> Iterator[Remedy]:
     torch = facts.packages["torch"]
     if not is_published(facts, torch):
         return
-    if package.name == "flash-attn" and host_arch(facts) == "x86_64":
-        wheels = official_wheels(str(torch.version), torch_build(facts), facts.python)
+    if package.name == "flash-attn":
+        wheels = official_wheels(str(torch.version), torch_build(facts), facts.python, host_arch(facts))
         usable = (wheel for wheel in wheels if wheel.url and wheel.serves(facts.machine.glibc, None))
         yield from (Remedy(install=(f"flash-attn @ {wheel.url}",)) for wheel in islice(usable, 1))
     if fitting := _releases_for(facts, package.name):

@@ -128,7 +128,7 @@ def _wheels(facts: Facts) -> Iterator[Remedy]:
     capabilities = {gpu.capability for gpu in facts.machine.gpus or ()}
     wheels = [
         wheel
-        for wheel in flash_attn.official_wheels(torch, torch_build(facts), facts.python)
+        for wheel in flash_attn.official_wheels(torch, torch_build(facts), facts.python, host_arch(facts))
         if all(wheel.serves(facts.machine.glibc, capability) for capability in capabilities or {None})
     ]
     for wheel in sorted(wheels, key=lambda wheel: wheel.version != _release(facts))[:1]:
