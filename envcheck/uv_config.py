@@ -6,7 +6,9 @@ change the lock, or write their index into it.
 
 import configparser
 import os
+import re
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,36 +16,131 @@ from envcheck.errors import InputError
 from envcheck.text import read_text
 from envcheck.toml import parse_toml
 
-_PYPI = "https://pypi.org/simple"
-_PLACES = ("index", "index-url", "extra-index-url", "find-links", "no-index")
+PYPI = "https://pypi.org/simple"
+_INDEX_KEYS = ("index", "extra-index-url", "index-url")
+_PLACES = (*_INDEX_KEYS, "find-links", "no-index")
 _ACCESS = (
     *("index-strategy", "keyring-provider", "allow-insecure-host", "native-tls", "system-certs", "offline"),
     *("http-proxy", "https-proxy", "no-proxy", "cache-dir", "no-cache", "link-mode"),
     *("python-downloads", "python-preference", "python-install-mirror"),
 )
-_PIP_INDEXES = ("index-url", "extra-index-url")
-_PLACE_VARIABLES = ("UV_INDEX", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS")
+# In uv's order of priority, each with whether it names the default index.
+INDEX_VARIABLES = {
+    "UV_INDEX": False,
+    "UV_EXTRA_INDEX_URL": False,
+    "UV_DEFAULT_INDEX": True,
+    "UV_INDEX_URL": True,
+}
 
 
-def index_settings(*, replaced: bool = False) -> tuple[dict[str, Any], dict[str, str]]:
-    """The keys of a uv.toml, and the variables to set beside it. Either may hold credentials.
+@dataclass(frozen=True)
+class Index:
+    url: str  # may hold credentials
+    origin: str  # the setting that names it, which a message shows in place of the URL
+    default: bool = False  # it replaces PyPI
+    keys: Mapping[str, Any] = field(default_factory=dict)  # the others of its [[index]] table
+
+    @property
+    def explicit(self) -> bool:
+        return bool(self.keys.get("explicit"))
+
+    @property
+    def in_words(self) -> str:
+        return f"the index {self.keys['name']}" if "name" in self.keys else f"the index of {self.origin}"
+
+
+@dataclass(frozen=True)
+class IndexSettings:
+    """Any part may hold credentials."""
+
+    indexes: tuple[Index, ...]  # in order of priority; of several defaults the first counts
+    keys: Mapping[str, Any]  # the other keys of a uv.toml
+    variables: Mapping[str, str]  # to set beside it
+    has_pips_extra: bool = False  # pip's extra-index-url gives no index priority over another
+
+    @property
+    def searched(self) -> list[Index]:
+        """The indexes that any package may come from, the default one last."""
+        if self.keys.get("no-index"):
+            return []
+        default = next((one for one in self.indexes if one.default), Index(PYPI, "PyPI", default=True))
+        others = [one for one in self.indexes if not one.default and one.url != default.url]
+        return [one for one in (*others, default) if not one.explicit]
+
+    @property
+    def takes_best_of_all(self) -> bool:
+        """Whether the newest release on any index wins, as with pip, where the user has not said which."""
+        chosen = "index-strategy" in self.keys or os.environ.get("UV_INDEX_STRATEGY")
+        return self.has_pips_extra and not chosen and len(self.searched) > 1
+
+    def as_uv_toml(self) -> dict[str, Any]:
+        order, keys = self.searched, dict(self.keys)
+        if self.takes_best_of_all:
+            order.insert(0, order.pop())  # of equal versions uv takes the first
+            keys["index-strategy"] = "unsafe-best-match"
+        tables = [{**one.keys, "url": one.url, "default": one is order[-1]} for one in order]
+        explicit = (one for one in self.indexes if one.explicit)
+        tables += ({**one.keys, "url": one.url, "default": one.default} for one in explicit)
+        by_name = {table.get("name", number): table for number, table in reversed(list(enumerate(tables)))}
+        return keys | {"index": list(reversed(by_name.values()))}
+
+
+def index_settings(*, replaced: bool = False) -> IndexSettings:
+    """The user's settings.
 
     `replaced`: a requirements file has an --index-url, for which pip drops its extra indexes too
     (handle_option_line in pip/_internal/req/req_file.py).
     """
-    settings = _uv_settings()
-    pip = {key: value for key, value in _pip_settings().items() if not (replaced and key in _PIP_INDEXES)}
-    if not (any(key in settings for key in _PLACES) or any(map(os.environ.get, _PLACE_VARIABLES))):
-        settings = _pip_places(pip) | settings
+    keys, pip = _uv_settings(), _pip_settings()
+    indexes = [*_variables_indexes(), *_files_indexes(keys)]
+    keys = {key: value for key, value in keys.items() if key not in _INDEX_KEYS}
+    has_places = keys.keys() & _PLACES or os.environ.get("UV_FIND_LINKS")
+    pips = []
+    if not has_places and all(one.explicit for one in indexes):
+        # Beside an index, a folder of wheels serves this machine alone, and a lock is for any.
+        if _is_on(pip.get("no-index")):
+            keys |= {"no-index": True, "find-links": _anchored(pip.get("find-links", "").split(), Path.cwd())}
+        elif not replaced:
+            pips = list(_pips_indexes(pip))
     if hosts := pip.get("trusted-host", "").split():
-        settings.setdefault("allow-insecure-host", hosts)
-    from_pip = {"SSL_CERT_FILE": "cert", "SSL_CLIENT_CERT": "client-cert", "ALL_PROXY": "proxy"}
-    variables = {
-        name: os.path.expanduser(pip[key])  # noqa: PTH111 - one of them is a URL
-        for name, key in from_pip.items()
-        if pip.get(key) and name not in os.environ
-    }
-    return settings, variables
+        keys.setdefault("allow-insecure-host", hosts)
+    return IndexSettings((*indexes, *pips), keys, _variables(pip), any(not one.default for one in pips))
+
+
+def _variables(pip: Mapping[str, str]) -> dict[str, str]:
+    # https://pip.pypa.io/en/stable/topics/https-certificates/
+    bundle = pip.get("cert") or os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE")
+    files = {"SSL_CERT_FILE": bundle, "SSL_CLIENT_CERT": pip.get("client-cert")}
+    found = {name: os.path.abspath(os.path.expanduser(file)) for name, file in files.items() if file}  # noqa: PTH100, PTH111
+    if pip.get("proxy"):
+        found["ALL_PROXY"] = pip["proxy"]
+    return {name: value for name, value in found.items() if name not in os.environ}
+
+
+def _variables_indexes() -> Iterator[Index]:
+    for variable, default in INDEX_VARIABLES.items():
+        for word in os.environ.get(variable, "").split():
+            named = re.fullmatch(r"([\w.-]+)=(.+)", word)
+            url = _anchored(named[2] if named else word, Path.cwd())
+            yield Index(url, variable, default, {"name": named[1]} if named else {})
+
+
+def _files_indexes(settings: Mapping[str, Any]) -> Iterator[Index]:
+    for key in _INDEX_KEYS:
+        value = settings.get(key, [])
+        for entry in value if isinstance(value, list) else [value]:
+            table = dict(entry) if isinstance(entry, dict) else {"url": entry}
+            if not isinstance(url := table.pop("url", None), str):
+                raise InputError(f"{key} in your uv settings has no URL")
+            yield Index(url, f"uv's {key} setting", table.pop("default", key == "index-url") is True, table)
+
+
+def _pips_indexes(pip: Mapping[str, str]) -> Iterator[Index]:
+    for key in ("extra-index-url", "index-url"):
+        variable = f"PIP_{key.upper().replace('-', '_')}"
+        origin = variable if os.environ.get(variable) else f"pip's {key} setting"
+        for url in pip.get(key, "").split():
+            yield Index(_anchored(url, Path.cwd()), origin, default=key == "index-url")
 
 
 def _uv_settings() -> dict[str, Any]:
@@ -108,19 +205,6 @@ def _pip_settings() -> dict[str, str]:
     pairs = [pair for name in ("global", "install") if name in parser for pair in parser.items(name)]
     pairs += [(name[4:], value) for name, value in os.environ.items() if name.startswith("PIP_") and value]
     return {key.lower().replace("_", "-"): value for key, value in pairs}
-
-
-def _pip_places(pip: Mapping[str, str]) -> dict[str, Any]:
-    # Beside an index, a folder of wheels serves this machine alone, and a lock is for any.
-    if _is_on(pip.get("no-index")):
-        return {"no-index": True, "find-links": _anchored(pip.get("find-links", "").split(), Path.cwd())}
-    urls = dict.fromkeys([pip.get("index-url") or _PYPI, *pip.get("extra-index-url", "").split()])
-    if list(urls) == [_PYPI]:
-        return {}
-    # Of equal versions uv takes the first, and it looks at its default last.
-    *first, last = _anchored(list(urls), Path.cwd())
-    indexes = [*({"url": url} for url in first), {"url": last, "default": True}]
-    return {"index": indexes, "index-strategy": "unsafe-best-match"}  # pip's way: the best of them all
 
 
 def _toml(file: Path) -> dict[str, Any]:

@@ -11,11 +11,19 @@ from envcheck.commands.lock import lock
 
 def command(
     *,
-    wanted: Annotated[list[str], options.arguments("[PROFILE|FILE|SPEC]...")],
+    wanted: Annotated[list[str], options.arguments("[PROFILE|FOLDER|FILE|SPEC]...")],
     out: Annotated[
         str | None, Option(metavar="DIR", help="The folder to write. Optional with --repair.")
     ] = None,
     extras: Annotated[list[str], options.repeated("--with", "SPECS", "Such as deepspeed,flash-attn.")],
+    add: Annotated[list[str], options.repeated("--add", "SPECS", "Add these to the lock in --out.")],
+    project_extras: Annotated[
+        list[str], options.repeated("--extra", "NAME", "An extra or dependency group of the repository.")
+    ],
+    build: Annotated[
+        list[str],
+        options.repeated("--build", "NAME", "Let this package's build code run, to learn its needs."),
+    ],
     python: options.Python = None,
     dump: options.Dump = None,
     gpu: options.Gpu = None,
@@ -24,7 +32,7 @@ def command(
     glibc: options.Glibc = None,
     arch: options.Arch = None,
     torch_backend: Annotated[
-        str | None, Option(metavar="TAG", help="A build from PyTorch's index, such as cu126 or cpu.")
+        str | None, Option(metavar="TAG", help="A build from PyTorch's index, such as cu126 or cpu; or pypi.")
     ] = None,
     flash_attn: Annotated[
         str | None,
@@ -56,12 +64,16 @@ def command(
 ) -> None:
     """Write a pinned lockfile and Dockerfile for a stack that works.
 
-    The profiles are trl, trl-vllm and verl-vllm. The default is trl-vllm, or trl with no GPU.
+    Name a repository by its folder, as in `lock .`. The profiles are trl, trl-vllm and verl-vllm.
+    The default is trl-vllm, or trl with no GPU.
     """
     report = lock(
         *wanted,
         out=out,
         extras=extras,
+        add=add,
+        project_extras=project_extras,
+        build=build,
         python=python,
         dump=dump,
         gpu=gpu,

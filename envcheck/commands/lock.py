@@ -18,12 +18,16 @@ from envcheck.records.redaction import redacting
 
 if TYPE_CHECKING:
     from envcheck.locking.options import LockOptions
+    from envcheck.locking.record import Target
 
 
 def lock(
     *wanted: StrPath,
     out: StrPath | None = None,
     extras: Iterable[str] = (),
+    add: Iterable[str] = (),
+    project_extras: Iterable[str] = (),
+    build: Iterable[str] = (),
     python: StrPath | None = None,
     dump: StrPath | None = None,
     gpu: str | None = None,
@@ -47,10 +51,13 @@ def lock(
 
     The environment, target and rule keywords are described in ``help(envcheck)``.
 
-    :param wanted: Profiles, requirement files and specs; by default ``trl-vllm``, or ``trl`` with no GPU.
-        With ``repair``, the run's launch files.
+    :param wanted: Profiles, a repository's folder, requirement files and specs. By default, what ``out`` was
+        locked for; else ``trl-vllm``, or ``trl`` with no GPU. With ``repair``, the run's launch files.
     :param out: The folder to write. Optional with ``repair``.
     :param extras: More specs, such as ``["deepspeed", "flash-attn"]``.
+    :param add: Specs to add to the lock in ``out``, which keeps its request, target and date.
+    :param project_extras: The repository's extras and dependency groups to install.
+    :param build: Packages whose build code may run, to tell what they require.
     :param torch_backend: A build from PyTorch's index, such as ``"cu126"`` or ``"cpu"``.
     :param flash_attn: Where it has no wheel, ``"build"`` compiles it and ``"none"`` does without it.
     :param as_of: Admit no release after this day; by default the day of envcheck's index.
@@ -63,13 +70,18 @@ def lock(
     :returns: A report whose ``lock`` describes the stack. If none works, ``lock`` is None and it says why.
     :raises ValueError: If an argument is invalid, two do not go together, or a file cannot be read.
     """
+    from envcheck.catalog.builds import host_arch
     from envcheck.locking.make import make_lock
     from envcheck.locking.options import LockOptions
-    from envcheck.locking.request import Request, read_request
+    from envcheck.locking.record import Given, record_in
+    from envcheck.locking.recorded_request import joined, with_recorded_limits
+    from envcheck.locking.request import Request
     from envcheck.locking.target import python_for, target_of
+    from envcheck.locking.words import read_request, split_specs
 
     progress = redacting(progress)
-    extras = listed(extras)
+    extras, add, project_extras, build = map(listed, (extras, add, project_extras, build))
+    request_flags = {"--with": extras, "--add": add, "--extra": project_extras, "--build": build}
     resolver_flags = {
         "--torch-backend": torch_backend,
         "--flash-attn build": flash_attn == "build",
@@ -79,16 +91,35 @@ def lock(
     _refuse_together(
         "--offline", offline, resolver_flags | {"--latest": latest, "--upgrade": upgrade, "--pylock": pylock}
     )
-    _refuse_together("--repair", repair, resolver_flags | {"--latest": latest, "--with": extras})
+    _refuse_together("--repair", repair, resolver_flags | request_flags | {"--latest": latest})
     _refuse_together("--repair --offline", repair and offline, {"--out": out})
     writes_folder = out is not None or pylock or not repair
     if writes_folder and not os.fspath(out or ""):
         raise InputError("name the folder to write with --out")
+    stated = StatedTarget(gpu, driver, python_version, glibc, arch)
+    previous = None if repair else record_in(Path(out or ""))
+    if add and previous:
+        before = previous.request
+        if not (python or dump):
+            stated = _with_recorded(stated, previous.target)
+        if not (as_of or latest or upgrade or offline):
+            as_of, latest = before.as_of, before.as_of is None
+        torch_backend, flash_attn = torch_backend or before.torch_backend, flash_attn or before.flash_attn
+        ignore = [*listed(ignore), *before.ignored_rules]
+    elif add and not wanted:
+        raise InputError(
+            f"--add extends a lock, and {os.fspath(out or '')} holds none; name what to lock too"
+        )
     chosen = chosen_rules(ignore, rules)
     day = None if latest else _day(as_of)
-    stated = StatedTarget(gpu, driver, python_version, glibc, arch)
-    facts = with_target(collect(python, dump), stated)
-    if out and gpu is None and not facts.machine.gpus and facts.machine.vendor in (None, "none", "nvidia"):
+    is_recorded = add and previous and not (python or dump)
+    facts = with_target(Facts() if is_recorded else collect(python, dump), stated)
+    if (
+        out
+        and stated.gpu is None
+        and not facts.machine.gpus
+        and facts.machine.vendor in (None, "none", "nvidia")
+    ):
         raise InputError(
             "no GPU was found; name the one that you will train on (--gpu 8xH100), or pass --gpu none"
         )
@@ -98,17 +129,34 @@ def lock(
         options = LockOptions(Request(()), target, chosen, day, progress)
         return _repair(with_run(facts, wanted), options, out, offline, pylock)
 
-    words = [os.fspath(word) for word in wanted] or ["trl-vllm" if facts.machine.gpus else "trl"]
-    request = read_request(words, extras, torch_backend=torch_backend, flash_attn=flash_attn)
+    given = Given(
+        tuple(listed(wanted)), split_specs([*extras, *add]), split_specs(project_extras), split_specs(build)
+    )
+    if previous and (add or not wanted):
+        given = joined(previous, Path(out or ""), given)
+    given = replace(given, wanted=given.wanted or ("trl-vllm" if facts.machine.gpus else "trl",))
+    request = read_request(given, torch_backend=torch_backend, flash_attn=flash_attn, arch=host_arch(facts))
+    if previous and (add or not wanted) and not previous.request.given.wanted:
+        request = with_recorded_limits(request, previous)
     # The shipped locks bring their own Python, unless an environment was named.
     at_hand = None if offline and not (python or dump) else facts.python
-    target = target_of(replace(facts, python=python_for(request, python_version, at_hand)))
-    options = LockOptions(request, target, chosen, day, progress)
+    target = target_of(replace(facts, python=python_for(request, stated.python_version, at_hand)))
+    options = LockOptions(request, target, chosen, day, progress, day_is_default=not (as_of or latest))
     if offline:
         from envcheck.locking.shipped import shipped_lock
 
         return shipped_lock(options, Path(out or ""))
     return make_lock(options, Path(out or ""), upgrade=upgrade, pylock=pylock)
+
+
+def _with_recorded(stated: StatedTarget, recorded: "Target") -> StatedTarget:
+    return StatedTarget(
+        stated.gpu or recorded.gpus.replace("no GPU", "none"),
+        stated.driver or recorded.driver,
+        stated.python_version or recorded.python,
+        stated.glibc or recorded.glibc,
+        stated.arch or recorded.arch,
+    )
 
 
 def _repair(facts: Facts, options: "LockOptions", out: StrPath | None, offline: bool, pylock: bool) -> Report:

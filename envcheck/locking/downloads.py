@@ -4,23 +4,23 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.requirements import Requirement
 
-from envcheck import toml
 from envcheck.catalog import index
 from envcheck.catalog.cuda import driver_ceiling, driver_runs, major, runs_on
-from envcheck.catalog.torch_builds import cuda_builds, local_tag
+from envcheck.catalog.torch_builds import cuda_builds, local_tag, pypi_build
 from envcheck.diagnose.findings import reported
 from envcheck.errors import InputError
+from envcheck.locking.archives import hashed_file
 from envcheck.locking.mirrors import TORCH_FAMILY, is_plain, torch_listing
 from envcheck.locking.options import LockOptions
-from envcheck.locking.pins import Pin, read_pins, wheel_pin
-from envcheck.locking.resolver import NoResolutionError, UnreachableError, compile_alone
+from envcheck.locking.pins import Pin, wheel_pin
 from envcheck.locking.search import ResolvedStack, best_stack
 from envcheck.locking.unrunnable import unrunnable_releases
+from envcheck.locking.uv_compile import NoResolutionError, Question, UnreachableError, cause_of, compiled
 from envcheck.records.facts import Facts
 from envcheck.urls import file_name
-from envcheck.versions import within
+from envcheck.versions import canonical, within
 
 _BACKENDS_TRIED = 2
 
@@ -29,17 +29,11 @@ def fetch_pin(name: str, url: str, options: LockOptions) -> Pin | None:
     """The wheel with its hash, or None if the server lacks it. uv keeps the download for the install."""
     options.progress(f"Fetching {file_name(url)} to hash it")
     try:
-        return read_pins(compile_alone([wheel_pin(name, url).spec], [], options.target, "pins.txt"))[name]
+        return wheel_pin(name, url, (f"sha256:{hashed_file(name, url, options).hashes['sha256']}",))
     except (UnreachableError, NoResolutionError) as error:
         if re.search(r"client error \(4(04|10)", str(error)):
             return None
         raise UnreachableError(f"cannot fetch {url}: {cause_of(error)}") from error
-
-
-def cause_of(error: Exception) -> str:
-    """The last link of uv's chain of causes."""
-    lines = [line for line in str(error).splitlines() if line.strip() and not line.startswith("hint")]
-    return re.sub(r"^\W*(cause|Caused by|error):\s*", "", lines[-1])
 
 
 def with_any_torch(options: LockOptions) -> ResolvedStack:
@@ -47,6 +41,8 @@ def with_any_torch(options: LockOptions) -> ResolvedStack:
 
     The default index is preferred, since such a lock installs anywhere.
     """
+    if same := _same_build_by_default(options):
+        return same
     stack = best_stack(options)
     if stack.works or options.request.torch_backend or not options.target.machine.gpus:
         return stack
@@ -80,6 +76,37 @@ def with_torch_files(stack: ResolvedStack) -> ResolvedStack:
     return stack.with_pins(*files) if files else stack
 
 
+def _same_build_by_default(options: LockOptions) -> ResolvedStack | None:
+    """The default index's stack, if its torch is the very build that a file takes from PyTorch's index."""
+    request, tag = options.request, options.request.torch_backend
+    if not request.backend_is_implied:
+        return None
+
+    def without_tag(one: Requirement) -> Requirement:
+        is_torchs = canonical(one.name) in TORCH_FAMILY and not one.url
+        return Requirement(str(one).replace(f"+{tag}", "")) if is_torchs else one
+
+    def is_that_build(version: str | None) -> bool:
+        cuda = version and pypi_build(version, "Linux", str(options.target.machine.arch)).cuda
+        return bool(cuda) and local_tag(str(cuda)) == tag
+
+    plain = replace(
+        request,
+        requirements=tuple(map(without_tag, request.requirements)),
+        constraints=tuple(map(without_tag, request.constraints)),
+        overrides=tuple(map(without_tag, request.overrides)),
+        torch_backend=None,
+    )
+    versions = (release.version for release in index.releases("torch") if is_that_build(release.version))
+    if not any(all(one.specifier.contains(each) for one in plain.about("torch")) for each in versions):
+        return None
+    try:
+        stack = best_stack(replace(options, request=plain))
+    except NoResolutionError:
+        return None
+    return stack if is_that_build(stack.facts.version("torch")) else None
+
+
 def _a_vllm_fits(options: LockOptions) -> bool:
     ranges = [str(one.specifier) for one in options.request.about("vllm")]
     ranges += [bound.specifier for bound in unrunnable_releases(options) if bound.package == "vllm"]
@@ -104,33 +131,16 @@ def _backends(facts: Facts) -> Iterator[str]:
 
 def _torch_file(pin: Pin, tag: str, options: LockOptions) -> Pin | None:
     listing = torch_listing(tag, pin.name)
+    question = Question([pin.spec], ["--no-deps", "--no-index", f"--find-links={listing}"])
     try:
-        text = compile_alone(
-            [pin.spec], ["--no-index", f"--find-links={listing}"], options.target, "pylock.toml"
-        )
+        chosen = compiled(question, options)[pin.name]
     except NoResolutionError:
         return None  # it has no such file, so the resolution took the default index's
-    [package] = toml.loads(text)["packages"]
-    for wheel in package.get("wheels", ()):
-        url = wheel.get("url", "").partition("#")[0]
-        if (
-            _installs_on(url, options.target)
-            and is_plain(url)
-            and (file := fetch_pin(pin.name, url, options))
-        ):
-            listed = wheel.get("hashes", {}).get("sha256")
+    for wheel in chosen.wheels:
+        url = wheel.url.partition("#")[0]
+        if is_plain(url) and (file := fetch_pin(pin.name, url, options)):
+            listed = wheel.hashes.get("sha256")
             if listed and f"sha256:{listed}" not in file.hashes:
                 raise InputError(f"{url} does not have the hash that {listing} lists for it")
             return file
     raise UnreachableError(f"{listing} lists {pin.spec}, but no file of it can be fetched by a plain URL")
-
-
-def _installs_on(url: str, target: Facts) -> bool:
-    try:
-        *_, tags = parse_wheel_filename(file_name(url))
-    except InvalidWheelFilename:
-        return False
-    abis = ("none", "abi3", "cp" + str(target.python).replace(".", ""))
-    return any(
-        tag.abi in abis and re.search(rf"linux.*{target.machine.arch}|^any", tag.platform) for tag in tags
-    )

@@ -1,6 +1,6 @@
 """Resolve a request and write its lock folder, or report why there can be none."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,22 +12,29 @@ from envcheck.diagnose import diagnose
 from envcheck.diagnose.findings import reported
 from envcheck.errors import InputError
 from envcheck.locking import files, flash_attn, record
+from envcheck.locking.ancient import without_ancient_releases
+from envcheck.locking.builds import with_builds
+from envcheck.locking.caveats import caveats
 from envcheck.locking.downloads import with_any_torch, with_torch_files
 from envcheck.locking.folder import check_writable, is_as_written, write_files
+from envcheck.locking.namesakes import refuse_namesakes
 from envcheck.locking.options import LockOptions
 from envcheck.locking.pins import Pin
 from envcheck.locking.reasons import reasons
+from envcheck.locking.recorded_request import given_from, of_replacing
+from envcheck.locking.repository import days_to_try, of_the_date, of_the_reading, repository_record
 from envcheck.locking.resolver import NoResolutionError
 from envcheck.locking.search import ResolvedStack
 from envcheck.locking.steps import steps_of
-from envcheck.locking.target import NEWEST_GLIBC, gpus_in_words, in_words
-from envcheck.locking.unrunnable import floors, no_vllm_kernels
+from envcheck.locking.target import gpus_in_words, in_words
+from envcheck.locking.trees import with_trees
+from envcheck.locking.unrunnable import no_vllm_kernels
 from envcheck.locking.url_tokens import refuse_token
 from envcheck.records.findings import SEVERITIES, Finding, Report
 from envcheck.records.lock import Locked
 from envcheck.release import VERSION
 from envcheck.secrets import redact
-from envcheck.versions import within
+from envcheck.versions import canonical
 
 
 @dataclass(frozen=True)
@@ -46,30 +53,71 @@ def make_lock(options: LockOptions, out: Path, *, upgrade: bool = False, pylock:
     """Write the lock to `out`. Unless `upgrade` is set, the pins already there are kept where they fit."""
     previous = check_writable(out, (*files.NAMES, files.PYLOCK) if pylock else files.NAMES)
     earlier = read_lock(out, previous) if previous else None
-    if earlier and not upgrade:
-        options = replace(
-            options, kept={**{name: pin.version for name, pin in earlier.pins.items()}, **options.kept}
-        )
+    kept = earlier.pins if earlier and not upgrade else {}
+    own = (one.locked for one in options.request.repositories.values() if not upgrade)
+    versions = {name: version for locked in own for name, version in locked.items()}
+    versions |= {name: pin.version for name, pin in kept.items()}
+    options = replace(options, kept={**versions, **options.kept})
     options.progress(f"Resolving for {in_words(options.target)}")
     options, remarks = flash_attn.without_useless_flash_attn(options)
+    if previous:
+        # A branch keeps its commit only while the request names the same branch.
+        moved = (
+            one
+            for one in options.request.requirements
+            if redact(str(one)) not in previous.request.requirements
+        )
+        kept = {name: kept[name] for name in kept.keys() - {canonical(one.name) for one in moved}}
+    *older, newest = days_to_try(options)
+    for day in older:
+        options.progress(f"Taking the releases of {day}, the repository's time")
+        stack = _stack(replace(options, as_of=day), kept, remarks)
+        if isinstance(stack, ResolvedStack) and stack.works:
+            break
+    else:
+        stack = _stack(replace(options, as_of=newest), kept, remarks)
+    if not (isinstance(stack, ResolvedStack) and stack.works):
+        return _refused(stack)
+    stack = with_torch_files(flash_attn.with_flash_attn(without_ancient_releases(stack)))
+    refuse_namesakes(stack.resolution, stack.options)
+    stack = with_builds(stack)
+    notes = [
+        *of_the_date(stack, options),
+        *of_the_reading(stack.options),
+        *of_replacing(options, out, previous),
+    ]
+    return write_lock(
+        stack,
+        out,
+        earlier,
+        pylock=pylock or has_pylock(out, previous),
+        repository=repository_record(stack, out),
+        notes=notes,
+    )
+
+
+def _stack(
+    options: LockOptions, kept: Mapping[str, Pin], remarks: Sequence[Finding]
+) -> ResolvedStack | tuple[LockOptions, str | NoResolutionError]:
+    """The best stack, or else why there is none."""
+    options, unread = with_trees(options, kept)
     if reason := no_vllm_kernels(options):
-        from envcheck.locking.refusal import for_vllm
-
-        return Report(for_vllm(options, reason))
+        return options, reason
     try:
-        stack = with_any_torch(options)
+        return with_any_torch(options).with_remarks((*remarks, *unread))
     except NoResolutionError as conflict:
-        from envcheck.locking.refusal import for_conflict
+        return options, conflict
 
-        return Report(for_conflict(options, conflict))
-    if not stack.works:
-        from envcheck.locking.refusal import for_faults
 
-        report = _report(stack)
+def _refused(failure: ResolvedStack | tuple[LockOptions, str | NoResolutionError]) -> Report:
+    from envcheck.locking.refusal import for_conflict, for_faults, for_vllm
+
+    if isinstance(failure, ResolvedStack):
+        report = _report(failure)
         errors = [finding for finding in report.findings if finding.severity == "error"]
-        return replace(report, findings=(*errors, *for_faults(stack), *stack.remarks))
-    stack = with_torch_files(flash_attn.with_flash_attn(replace(stack, remarks=remarks)))
-    return write_lock(stack, out, earlier, pylock=pylock or has_pylock(out, previous))
+        return replace(report, findings=(*errors, *for_faults(failure), *failure.remarks))
+    options, reason = failure
+    return Report(for_vllm(options, reason) if isinstance(reason, str) else for_conflict(options, reason))
 
 
 def has_pylock(folder: Path, previous: record.Record | None) -> bool:
@@ -85,10 +133,14 @@ def write_lock(
     pylock: bool = False,
     why: str = "",
     repository: record.Repository | None = None,
+    notes: Sequence[Finding] = (),
 ) -> Report:
-    """Write the stack to `out` unless it has an error. `why`, if given, is recorded for every version."""
-    stack = replace(stack, remarks=(*stack.remarks, *_caveats(stack)))
-    report = _report(stack)
+    """Write the stack to `out` unless it has an error. `why`, if given, is recorded for every version.
+
+    `notes` are about this run, so they are reported and not recorded.
+    """
+    stack = stack.with_remarks(list(caveats(stack)))
+    report = _report(stack.with_remarks(notes))
     if report.fails():
         errors = [finding for finding in report.findings if finding.severity == "error"]
         refusal = reported(
@@ -101,7 +153,9 @@ def write_lock(
     if unhashed := ", ".join(pin.name for pin in hashable if not pin.hashes):
         raise InputError(f"the index gives no hash for {unhashed}")
     texts = files.lock_files(stack, out, repository, pylock=pylock)
-    written = replace(_record(stack, texts, earlier, why), repository=repository)
+    written = replace(
+        _record(stack, texts, earlier, why, given_from(stack.options.request, out)), repository=repository
+    )
     previous = check_writable(out, texts)  # again, since resolving takes a while
     stale = [
         name
@@ -127,7 +181,11 @@ def _report(stack: ResolvedStack) -> Report:
 
 
 def _record(
-    stack: ResolvedStack, texts: Mapping[str, str], earlier: ExistingLock | None, why: str
+    stack: ResolvedStack,
+    texts: Mapping[str, str],
+    earlier: ExistingLock | None,
+    why: str,
+    given: record.Given,
 ) -> record.Record:
     options, machine = stack.options, stack.facts.machine
     ignored = {rule.id for rule in bundled_rules()} - {rule.id for rule in options.rules}
@@ -141,6 +199,7 @@ def _record(
             overrides=_lines(options.request.overrides),
             flash_attn=options.request.flash_attn,
             torch_backend=options.request.torch_backend,
+            given=given,
         ),
         target=record.Target(
             gpus_in_words(stack.facts),
@@ -172,37 +231,3 @@ def _record(
 
 def _lines(requirements: Iterable[Requirement]) -> tuple[str, ...]:
     return tuple(redact(str(one)) for one in requirements)
-
-
-def _caveats(stack: ResolvedStack) -> Iterator[Finding]:
-    options, facts, rules = stack.options, stack.facts, stack.options.rules
-    if options.request.index_options:
-        yield from reported("lock-needs-index", rules)
-    if stack.resolution.undated:
-        yield from reported("lock-undated-index", rules, as_of=str(options.as_of))
-    torch, oldest = facts.version("torch"), floors()["torch"]
-    if facts.machine.gpus and within(torch, f"<{oldest}"):
-        yield from reported("lock-unknown-torch", rules, torch=torch, oldest=oldest)
-    if name := next((name for name in ("vllm", "torch") if _held_by_glibc(name, stack)), None):
-        yield from reported(
-            "lock-held-by-glibc",
-            rules,
-            glibc=facts.machine.glibc,
-            package=name,
-            version=facts.version(name),
-            newest=NEWEST_GLIBC,
-        )
-
-
-def _held_by_glibc(name: str, stack: ResolvedStack) -> bool:
-    facts, options = stack.facts, stack.options
-    now = index.release(name, facts.version(name))
-    after = next((one for one in index.releases(name) if now and one.date > now.date), None)
-    return bool(
-        after
-        and after.date <= (options.as_of or after.date)
-        and all(one.specifier.contains(after.version) for one in options.request.about(name))
-        and all(within(after.version, one.specifier) for one in stack.bounds if one.package == name)
-        and after.has_wheel(facts.python, facts.machine.arch, NEWEST_GLIBC)
-        and not after.has_wheel(facts.python, facts.machine.arch, facts.machine.glibc)
-    )

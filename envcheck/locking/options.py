@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 from datetime import date
 
 from envcheck.catalog.rules import Rule
+from envcheck.locking.lines import applies
 from envcheck.locking.request import Request
 from envcheck.records.facts import Facts
+from envcheck.versions import canonical
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,13 @@ class LockOptions:
     as_of: date | None  # no release after this day counts; None admits all
     progress: Callable[[str], None]
     kept: Mapping[str, str] = field(default_factory=dict)  # versions to keep, wherever they still fit
+    day_is_default: bool = False  # the user named no day, so that of a repository may take its place
+
+    @property
+    def tied(self) -> dict[str, str]:
+        """The URL of the only index that may supply a package on this target, by package."""
+        ties = self.request.indexes.tied
+        return {canonical(one.name): url for one, url in ties if applies(one, self.target)}
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,21 @@ from envcheck import toml
 from envcheck.errors import InputError
 from envcheck.locking.options import LockOptions
 from envcheck.locking.pins import Pin
-from envcheck.locking.resolver import compile_alone, cut_off, index_arguments
+from envcheck.locking.uv_compile import Question, compiled_text, cut_off
 
 
 def pylock_text(pins: Iterable[Pin], options: LockOptions, *, dated: bool) -> str:
     """uv writes it, from the very pins of requirements.txt."""
     by_name = {pin.name: pin for pin in pins}
-    arguments = [*index_arguments(options), *([cut_off(options.as_of)] if options.as_of and dated else [])]
-    text = compile_alone((pin.spec for pin in by_name.values()), arguments, options.target, "pylock.toml")
+    question = Question(
+        [pin.spec for pin in by_name.values()],
+        ["--no-deps", *([cut_off(options.as_of)] if options.as_of and dated else [])],
+        metadata=[
+            {"name": pin.name, "version": pin.version} for pin in by_name.values() if pin.kind == "source"
+        ],
+        tied={name: url for name, url in options.tied.items() if name in by_name},
+    )
+    text = compiled_text(question, options)
     for package in toml.loads(text).get("packages", ()):
         files = [*package.get("wheels", ()), *filter(None, map(package.get, ("sdist", "archive")))]
         public = (by_name[package["name"]].url or "https://files.pythonhosted.org/").partition("#")[0]

@@ -10,6 +10,7 @@ from envcheck.catalog import index
 from envcheck.catalog.declared import binding
 from envcheck.catalog.frameworks import leading_packages
 from envcheck.catalog.tables import table
+from envcheck.locking.commits import GitSource
 from envcheck.locking.search import ResolvedStack
 from envcheck.versions import canonical
 
@@ -26,13 +27,19 @@ _KEY_PACKAGES = (
 def reasons(stack: ResolvedStack) -> dict[str, str]:
     routine = [*table("stacks")["undeclared"], *table("stacks")["flash_attn"]["build_requires"]]
     bounded = (one.package for one in stack.bounds if not (one.adds and one.package in routine))
-    names = dict.fromkeys([*_KEY_PACKAGES, *bounded])
+    names = dict.fromkeys([*_KEY_PACKAGES, *bounded, *stack.options.request.trees])
     return {name: next(_reasons(name, stack)) for name in names if name in stack.pins}
 
 
 def _reasons(name: str, stack: ResolvedStack) -> Iterator[str]:
     """Every reason for this package's version, the most useful first."""
     facts, options, pin = stack.facts, stack.options, stack.pins[name]
+    if pin.kind == "checkout":
+        yield f"your own, from {'the repository' if pin.path == '.' else pin.path}"
+    if pin.kind == "git":
+        yield f"commit {GitSource.from_url(str(pin.url)).revision[:12]}"
+    if name in options.request.trees:
+        yield "you asked for it by its URL"
     if name == "flash-attn" and not any(one.url for one in options.request.about(name)):
         yield f"{'the official wheel' if pin.url else 'compiled'} for torch {facts.version('torch')}"
     bounds = [bound for bound in stack.bounds if bound.package == name]

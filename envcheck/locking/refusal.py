@@ -14,11 +14,11 @@ from packaging.version import Version
 
 from envcheck.catalog import index
 from envcheck.catalog.builds import build_of
-from envcheck.catalog.cuda import first_toolkit, major, matching_driver, minimum_driver
 from envcheck.catalog.declared import declared
 from envcheck.catalog.frameworks import leading_packages
 from envcheck.catalog.tables import table
 from envcheck.diagnose.findings import reported
+from envcheck.locking.caveats import oldest_driver
 from envcheck.locking.options import Bound, LockOptions
 from envcheck.locking.request import Request
 from envcheck.locking.resolver import NoResolutionError, resolve
@@ -79,7 +79,9 @@ def for_faults(stack: ResolvedStack) -> tuple[Finding, ...]:
     )
     cuda = build_of(stack.facts, "torch").cuda
     driver = (
-        _oldest_driver(cuda, options) if cuda and any("driver" in hit.rule.id for hit in errors) else None
+        oldest_driver(cuda, options.target)
+        if cuda and any("driver" in hit.rule.id for hit in errors)
+        else None
     )
     newer = replace(
         options, target=replace(options.target, machine=replace(options.target.machine, driver=driver))
@@ -139,13 +141,6 @@ def _first_days(options: LockOptions) -> list[tuple[date, str]]:
     """When each requirement could first be met, if that is after the cut-off. The last comes first."""
     days = ((min(one.date for one in releases), str(asked)) for asked, releases in _matches(options))
     return sorted((each for each in days if options.as_of and each[0] > options.as_of), reverse=True)
-
-
-def _oldest_driver(cuda: str, options: LockOptions) -> str | None:
-    """The oldest driver that runs this CUDA and knows the target's GPUs."""
-    toolkits = (first_toolkit(gpu.capability or "") for gpu in options.target.machine.gpus or ())
-    drivers = (minimum_driver(cuda), *(matching_driver(toolkit) for toolkit in toolkits if toolkit))
-    return max(filter(None, drivers), key=major, default=None)
 
 
 def _too_early(options: LockOptions) -> Iterator[str]:

@@ -12,12 +12,12 @@ from envcheck.catalog.torch_builds import local_tag, pypi_build
 from envcheck.diagnose import diagnose, wording
 from envcheck.diagnose.findings import reported
 from envcheck.diagnose.judge import hits
-from envcheck.locking.downloads import cause_of
 from envcheck.locking.options import LockOptions
 from envcheck.locking.repair import RepairCandidate, best_repair, twins, unchanged
 from envcheck.locking.request import Request
 from envcheck.locking.resolver import NoResolutionError, UnreachableError, resolve
 from envcheck.locking.target import in_words
+from envcheck.locking.uv_compile import cause_of
 from envcheck.records.facts import Facts, Package
 from envcheck.records.findings import Report, Unchecked
 from envcheck.records.lock import Locked, Move, Repair

@@ -1,43 +1,48 @@
-"""One resolution by uv."""
+"""Resolve a request: ask uv, learn what it lacked, and ask again."""
 
 import re
-import sys
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from datetime import date, timedelta
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass, field, replace
+from datetime import date
+
+from packaging.requirements import Requirement
 
 from envcheck.catalog import index
 from envcheck.catalog.frameworks import leading_packages
 from envcheck.catalog.tables import table
-from envcheck.errors import InputError
+from envcheck.locking.archives import Sources
+from envcheck.locking.lines import applies, names_a_tree
 from envcheck.locking.mirrors import TORCH_FAMILY, torch_listing
 from envcheck.locking.options import Bound, LockOptions
-from envcheck.locking.pins import Pin, read_pins
-from envcheck.locking.target import uv_platform
-from envcheck.records.facts import Facts
-from envcheck.uv import run_uv
-from envcheck.versions import canonical
+from envcheck.locking.pins import Pin, wheel_pin
+from envcheck.locking.request import Request
+from envcheck.locking.source_tree import SourceFacts
+from envcheck.locking.uv_compile import (
+    Chosen,
+    NeedsBuildError,
+    NoResolutionError,
+    Question,
+    UnreachableError,
+    compiled,
+    cut_off,
+)
+from envcheck.versions import canonical, parse_version
+
+__all__ = ["NoResolutionError", "Resolution", "UnreachableError", "resolve"]
 
 _UNDATED = re.compile(
     r"`([\w.-]+)` was filtered by `exclude-newer`(?!.*published)|([\w.-]+)\S* has no publish time"
 )
-
-
-class NoResolutionError(Exception):
-    """The requirements conflict; the message is uv's explanation of why."""
-
-
-class UnreachableError(InputError):
-    """uv could not finish, for want of a server or a file."""
+_ACCEPTED_HASHES = ("sha256", "sha384", "sha512")  # by pip and uv, under --require-hashes
 
 
 @dataclass(frozen=True)
 class Resolution:
     pins: Mapping[str, Pin]
     undated: bool = False  # the index gave no upload dates for some packages, so the cut-off missed them
+    chosen: Mapping[str, Chosen] = field(default_factory=dict)  # the files behind the pins
+    build_requires: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # of each pin that is built
+    unread: Mapping[str, str] = field(default_factory=dict)  # sources that were passed over, with versions
 
 
 def resolve(options: LockOptions, bounds: Sequence[Bound] = ()) -> Resolution:
@@ -47,21 +52,63 @@ def resolve(options: LockOptions, bounds: Sequence[Bound] = ()) -> Resolution:
     packages that it reports as undated are tried again without one.
     """
     undated: set[str] = set()
-    as_of = options.as_of
+    as_of, sources = options.as_of, Sources.remembered(options)
+    # uv ties only a direct requirement to an index, so another becomes direct once it is seen to be needed.
+    asked = {canonical(one.name) for one in options.request.requirements if applies(one, options.target)}
+    tied = {name: url for name, url in options.tied.items() if name in asked}
     while True:
+        question = _question(options, bounds, sources, as_of, undated)
+        untied = {name: url for name, url in options.tied.items() if name not in tied}
         try:
-            return Resolution(read_pins(_resolve(options, bounds, as_of, undated)), bool(undated))
-        except NoResolutionError as conflict:
-            found = {canonical(one or other) for one, other in _UNDATED.findall(str(conflict))}
-            if as_of is None or not found - undated:
+            chosen = compiled(replace(question, tied=tied), options)
+        except NeedsBuildError as source:
+            name, version = canonical(source.name), source.version
+            if name in untied:
+                tied[name] = untied[name]
+            elif version is None or f"{name}=={version}" in sources.read:
                 raise
-            # The first undated names may be private packages. If more follow, the whole index lacks dates.
-            as_of = None if undated else as_of
-            undated |= found
+            else:
+                sources.learn(name, version, None, options)
+        except NoResolutionError as conflict:
+            named = set(map(canonical, re.findall(r"[A-Za-z0-9][\w.-]*\w", str(conflict))))
+            found = {canonical(one or other) for one, other in _UNDATED.findall(str(conflict))}
+            if named & untied.keys():
+                tied |= {name: url for name, url in untied.items() if name in named}
+            elif as_of and found - undated:
+                # The first undated names may be private packages. If more follow, the index lacks dates.
+                as_of = None if undated - tied.keys() else as_of
+                undated |= found
+            elif unread := sorted(named & sources.unread.keys()):
+                raise NoResolutionError(
+                    f"{unread[0]} {sources.unread[unread[0]]} has no usable wheels, and only its build "
+                    f"code can tell what it requires. Pass --build {unread[0]} to let that run."
+                ) from conflict
+            else:
+                raise
+        else:
+            if needed := chosen.keys() & untied.keys():
+                tied |= {name: untied[name] for name in needed}
+                continue
+            taken = [sources.learn(name, one.version, one, options) for name, one in _new(chosen, sources)]
+            if all(taken):
+                return _resolution(chosen, sources, options, undated=bool(undated))
 
 
-def _resolve(options: LockOptions, bounds: Sequence[Bound], as_of: date | None, undated: set[str]) -> str:
-    request, stacks = options.request, table("stacks")
+def _new(chosen: Mapping[str, Chosen], sources: Sources) -> list[tuple[str, Chosen]]:
+    """The sources from an index that have not been read yet."""
+    return [
+        (name, one)
+        for name, one in chosen.items()
+        if one.source
+        and not (one.wheels or one.url or name in table("stacks")["source_only"])
+        and f"{name}=={one.version}" not in sources.read
+    ]
+
+
+def _question(
+    options: LockOptions, bounds: Sequence[Bound], sources: Sources, as_of: date | None, undated: set[str]
+) -> Question:
+    request = options.request
     # uv gives the newest release to whichever package it meets first, and fits the others to it. Were
     # torch first, its newest would be kept, with a vLLM so old that it pins none.
     rank = {name: place for place, name in enumerate(leading_packages())}
@@ -69,95 +116,105 @@ def _resolve(options: LockOptions, bounds: Sequence[Bound], as_of: date | None, 
     family = TORCH_FAMILY if request.torch_backend else ()
     # uv's cut-off does not reach these, so constraints hold them to the day.
     uncut = [*family, *sorted(undated)] if as_of else index.packages()
-    constraints = [
-        *request.constraints,
-        *(bound for bound in bounds if not bound.adds),
-        *(_released_by(options.as_of, uncut) if options.as_of else ()),
-    ]
+    uncut = [name for name in uncut if name not in request.trees and name not in options.tied]
     arguments = [
-        "--overrides=overrides.in",
-        "--only-binary=:all:",
-        *(f"--no-binary={name}" for name in stacks["source_only"]),
-        *(
-            [cut_off(as_of), *(f"--exclude-newer-package={name}=false" for name in sorted(undated))]
-            if as_of
-            else []
-        ),
+        *sources.arguments(options),
+        *([cut_off(as_of)] if as_of else []),
+        *(f"--exclude-newer-package={name}=false" for name in sorted(undated) if as_of),
         *(f"--find-links={torch_listing(str(request.torch_backend), name)}" for name in family),
-        *index_arguments(options),
+        *([f"--prerelease={request.prerelease}"] if request.prerelease else []),
     ]
-    inputs: dict[str, Sequence[object]] = {
-        "request.in": [*wanted, *(bound for bound in bounds if bound.adds)],
-        "constraints.in": constraints,
-        "overrides.in": request.overrides,
-        "pins.txt": [f"{name}=={version}" for name, version in options.kept.items()],
-    }
-    return _compile(inputs, arguments, options.target)
+    stand_ins = {name: f"{name} @ ./trees/{name}" for name in request.trees}
+    # A checkout is installed whatever others ask of it, and no range can be held against an unknown version.
+    outranking = {name for name, tree in request.trees.items() if tree.pin.path or not tree.pin.version}
+    overridden = outranking | (request.trees.keys() & {canonical(one.name) for one in request.overrides})
+    return Question(
+        [*_without_trees(wanted, request), *stand_ins.values(), *(bound for bound in bounds if bound.adds)],
+        arguments,
+        constraints=[
+            *(one for one in _without_trees(request.constraints, request) if one.name not in outranking),
+            *(bound for bound in bounds if not bound.adds),
+            *(_released_by(options.as_of, uncut) if options.as_of else ()),
+            *(f"{name}!={version}" for name, version in placeholders(request).items()),
+        ],
+        overrides=[
+            *_without_trees(
+                (one for one in request.overrides if canonical(one.name) not in overridden), request
+            ),
+            *(stand_ins[name] for name in sorted(overridden)),
+        ],
+        excluded=sorted({*request.excluded, *left_out(request)}),
+        preferred={name: version for name, version in options.kept.items() if parse_version(version)},
+        metadata=[
+            *({"name": name} for name in sorted(request.without_dependencies - request.trees.keys())),
+            *(one for one in request.metadata if canonical(str(one.get("name"))) not in request.trees),
+            *sources.metadata(options),
+        ],
+        stand_ins={
+            f"trees/{name}": {
+                "name": name,
+                "version": tree.pin.version or "0",
+                "dependencies": list(map(str, _without_trees(tree.requires, request))),
+            }
+            for name, tree in request.trees.items()
+        },
+    )
 
 
-def compile_alone(specs: Iterable[str], arguments: Sequence[str], target: Facts, output: str) -> str:
-    """Just these packages, without what they require, in the format that the output's name implies."""
-    inputs = {"request.in": list(specs), "constraints.in": []}
-    source_only = (f"--no-binary={name}" for name in table("stacks")["source_only"])
-    return _compile(inputs, ["--no-deps", "--only-binary=:all:", *source_only, *arguments], target, output)
+def _without_trees(requirements: Iterable[Requirement], request: Request) -> Iterator[Requirement]:
+    """uv sees a stand-in for each, so a line keeps only the name. One for another platform goes."""
+    for one in requirements:
+        if not names_a_tree(one):
+            yield one
+        elif canonical(one.name) in request.trees:
+            yield Requirement(canonical(one.name))
 
 
-def cut_off(as_of: date) -> str:
-    return f"--exclude-newer={as_of + timedelta(days=1)}T00:00:00Z"
+def placeholders(request: Request) -> dict[str, str]:
+    """The releases that hold only a name, by package."""
+    known = table("stacks")["placeholders"]
+    return {name: entry["version"] for name, entry in known.items() if name not in request.trees}
 
 
-def index_arguments(options: LockOptions) -> list[str]:
-    """A requirements file's index options, as arguments that make uv choose as pip would.
-
-    --index-url becomes --default-index, since UV_DEFAULT_INDEX would outrank the former.
-    """
-    given = options.request.index_options
-    main = [option for option in given if option.startswith("--index-url=")]
-    extra = any(option.startswith("--extra-index-url") for option in given)
-    return [
-        *(option.replace("--index-url", "--default-index", 1) for option in main[-1:]),
-        *(option for option in given if option not in main),
-        *(["--index-strategy=unsafe-best-match"] if extra else []),
-    ]
+def left_out(request: Request) -> list[str]:
+    """The packages of which PyPI has only a placeholder, unless the request has them from elsewhere."""
+    elsewhere = {canonical(one.name) for one in request.requirements if one.url}
+    elsewhere |= {*request.trees, *(canonical(one.name) for one, _ in request.indexes.tied)}
+    known = table("stacks")["placeholders"]
+    return [name for name, entry in known.items() if "real" in entry and name not in elsewhere]
 
 
-def _compile(
-    inputs: Mapping[str, Sequence[object]], arguments: Sequence[str], target: Facts, output: str = "pins.txt"
-) -> str:
-    """Run `uv pip compile` on `inputs`, which maps a file's name to its lines, and return what it wrote."""
-    by_url = _by_url(inputs)
-    command = [
-        *("pip", "compile", "request.in", "--constraints=constraints.in", f"--output-file={output}"),
-        *("--generate-hashes", "--no-header", "--no-annotate", f"--python={sys.executable}"),
-        *_platform(target),
-        *(argument for argument in arguments if argument.removeprefix("--no-binary=") not in by_url),
-    ]
-    metadata = [entry for entry in _source_metadata() if entry["name"] not in by_url]
-    try:
-        with tempfile.TemporaryDirectory(prefix="envcheck-") as name:
-            for file, lines in inputs.items():
-                Path(name, file).write_text(_text(lines), encoding="utf-8")
-            done = run_uv(command, Path(name), {"dependency-metadata": metadata})
-            if done.returncode == 0:
-                return Path(name, output).read_text(encoding="utf-8")
-    except OSError as error:
-        raise InputError(f"cannot write a temporary file: {error.strerror}") from error
-    if "No solution found" in done.stderr:
-        raise NoResolutionError(done.stderr.partition("No solution found")[2].partition("\n")[2])
-    raise UnreachableError(f"uv could not resolve:\n{done.stderr}")
+def _resolution(
+    chosen: Mapping[str, Chosen], sources: Sources, options: LockOptions, *, undated: bool
+) -> Resolution:
+    request = options.request
+    lines = (*request.constraints, *request.requirements, *request.overrides)
+    lines += tuple(line for tree in request.trees.values() for line in tree.requires)
+    # uv fills in a URL's variables, which may hold a token.
+    written = {canonical(one.name): one.url for one in lines if one.url and applies(one, options.target)}
+    pins, build_requires = {}, {}
+    for name, one in chosen.items():
+        if name not in request.trees:
+            pins[name] = pin = pin_of(name, replace(one, url=one.url and written.get(name, one.url)))
+            if pin.kind != "wheel":
+                facts = sources.read.get(f"{name}=={one.version}", SourceFacts())
+                pins[name] = replace(pin, compiles_cuda=facts.compiles_cuda or name == "flash-attn")
+                build_requires[name] = facts.build_requires
+    for name, tree in sorted(request.trees.items(), key=lambda each: each[1].pin.kind == "checkout"):
+        pins[name], build_requires[name] = tree.pin, tree.build_requires
+    return Resolution(pins, undated, chosen, build_requires, sources.unread)
 
 
-def _by_url(inputs: Mapping[str, Sequence[object]]) -> set[str]:
-    lines = (str(line) for line in inputs["request.in"])
-    return {canonical(re.split(r"[^\w.-]", line)[0]) for line in lines if "://" in line}
-
-
-def _platform(target: Facts) -> list[str]:
-    return [f"--python-version={target.python}", f"--python-platform={uv_platform(target)}"]
-
-
-def _text(lines: Iterable[object]) -> str:
-    return "".join(f"{line}\n" for line in lines)
+def pin_of(name: str, chosen: Chosen) -> Pin:
+    """It has no hashes if the index gives none that installers accept."""
+    digests = (
+        next((f"{kind}:{file.hashes[kind]}" for kind in _ACCEPTED_HASHES if kind in file.hashes), None)
+        for file in chosen.files
+    )
+    hashes = tuple(sorted(filter(None, digests)))
+    if chosen.wheels:
+        return wheel_pin(name, chosen.url, hashes) if chosen.url else Pin(name, chosen.version, hashes)
+    return Pin(name, chosen.version, hashes, chosen.url, "source" if chosen.source else "git")
 
 
 def _released_by(day: date, names: Iterable[str]) -> Iterator[str]:
@@ -165,17 +222,3 @@ def _released_by(day: date, names: Iterable[str]) -> Iterator[str]:
     for name in names:
         if before := [release.version for release in index.releases(name) if release.date <= day]:
             yield f"{name}<={before[-1]}"
-
-
-def _source_metadata() -> Iterator[dict[str, Any]]:
-    """What each source-only package requires, so that uv need not run its setup.py to learn it."""
-    for name, entry in table("stacks")["source_only"].items():
-        requires = entry["requires"]
-        for release in index.releases(name):
-            if release.requires is not None:
-                requires = [
-                    *(line for line in release.requires if "extra ==" not in line),
-                    *entry["requires"],
-                ]
-                yield {"name": name, "version": release.version, "requires-dist": requires}
-        yield {"name": name, "requires-dist": requires}  # any other release is taken to be like the newest

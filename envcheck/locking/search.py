@@ -16,10 +16,11 @@ from envcheck.catalog.tables import table
 from envcheck.diagnose.fixes import Fix, fixes_for
 from envcheck.diagnose.judge import Hit, hits, root_causes
 from envcheck.locking.options import Bound, LockOptions
-from envcheck.locking.pins import Pin, pins_text, read_pins
+from envcheck.locking.pins import Pin
 from envcheck.locking.resolver import NoResolutionError, Resolution, resolve
 from envcheck.locking.target import best_served
 from envcheck.locking.unrunnable import floors, summary_of, unrunnable_releases
+from envcheck.locking.url_tokens import may_hold_token
 from envcheck.records.facts import Build, Facts, Package
 from envcheck.records.findings import Finding
 from envcheck.versions import canonical, within
@@ -118,20 +119,24 @@ def best_stack(
 def _resolved(options: LockOptions, bounds: tuple[Bound, ...]) -> ResolvedStack:
     """Resolve and judge. uv mostly repeats its last answer, so that is judged while it waits."""
     key = repr((options.request.requirements, options.target, options.as_of, list(map(str, bounds))))
-    last = read_pins(cache.load("last-pins", key) or "")
+    last = {row[0]: Pin(*row) for row in cache.load("last-packages", key) or ()}
     with ThreadPoolExecutor(1) as pool:
         guess = pool.submit(judged, options, Resolution(last), bounds) if last else None
         resolution = resolve(options, bounds)
-    if guess and resolution.pins == last:
+    rows = [(pin.name, pin.version, (), pin.url, pin.kind) for pin in resolution.pins.values()]
+    if guess and {row[0]: Pin(*row) for row in rows} == {
+        name: replace(pin, hashes=()) for name, pin in last.items()
+    }:
         return replace(guess.result(), resolution=resolution)
-    cache.store("last-pins", key, pins_text(resolution.pins.values()), ())
+    if not any(pin.url and may_hold_token(pin.url) for pin in resolution.pins.values()):
+        cache.store("last-packages", key, rows, ())
     return judged(options, resolution, bounds)
 
 
 def judged(options: LockOptions, resolution: Resolution, bounds: tuple[Bound, ...] = ()) -> ResolvedStack:
     packages = {name: pin.package for name, pin in resolution.pins.items()}
     facts = replace(options.target, packages=packages, whole=True, run=options.request.run)
-    if (source := resolution.pins.get("flash-attn")) and source.url is None:
+    if (source := resolution.pins.get("flash-attn")) and source.url is None and source.path is None:
         # Its source stands for a wheel that fits this torch, whether that is then fetched or compiled.
         torch = torch_build(facts)
         build = Build("cuda", torch.cuda, torch.cxx11_abi, torch=facts.version("torch"))
@@ -158,7 +163,7 @@ def _other_build(options: LockOptions, pins: Mapping[str, Pin]) -> tuple[Bound, 
 def _floors(stack: ResolvedStack) -> Iterator[Bound]:
     """A bound on each ancient release of the stack."""
     for name, floor in floors().items():
-        if within(stack.facts.version(name), f"<{floor}"):
+        if within(stack.facts.version(name), f"<{floor}") and name not in stack.options.request.trees:
             yield Bound(name, f">={floor}", "an older one is of no use for GRPO")
 
 

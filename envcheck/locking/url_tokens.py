@@ -11,11 +11,14 @@ _LONG_WORD_OR_UUID = r"[A-Za-z0-9]{16,}|[0-9a-fA-F-]{36}"
 
 
 def may_hold_token(url: str) -> bool:
-    """Stricter than `holds_secret`: on a private host, any long word that names a folder may be a token."""
-    literal = re.sub(_VARIABLE, "", url)
+    """Stricter than `holds_secret`: on a private host, any long word that names a folder may be a token.
+
+    A git host takes a token only as a password, and its folders are the names of teams.
+    """
+    literal = re.sub(_VARIABLE, "", re.sub(rf"(?<=://)[\w.-]*:{_VARIABLE}@", "", url))
     parts = urlsplit(literal)
     folders = parts.path.rpartition("/")[0]
-    is_private = parts.hostname not in PUBLIC_HOSTS
+    is_private = parts.hostname not in PUBLIC_HOSTS and not url.startswith("git+")
     return holds_secret(literal) or (is_private and bool(re.search(_LONG_WORD_OR_UUID, folders)))
 
 

@@ -134,7 +134,7 @@ def test_a_torch_of_unknown_build_is_never_taken_for_the_machines_sake(lock, ser
         server.put(f"whl/cu118/{name}", name, f"{version}+cu118", tag=LINUX)
     assert lock("torch!=2.0.1", **cuda_11).lock.packages["torch"] == "2.7.1+cu118"
 
-    asked = lock("torch<2", **cuda_11)
+    asked = lock("torch<2", out="old", **cuda_11)
     assert asked.lock.packages["torch"] == "1.13.1"
     assert [finding.id for finding in asked.findings] == ["lock-unknown-torch"]
 

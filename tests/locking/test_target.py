@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 from envcheck.errors import InputError
-from envcheck.locking.request import read_request
+from envcheck.locking.record import Given
+from envcheck.locking.words import read_request
 from envcheck.locking.target import python_for
 
 
@@ -33,7 +34,7 @@ def test_a_files_python_outranks_the_machines_and_the_option_outranks_both(lock)
     [("==3.10.*", "3.10"), (">=3.9", "3.11"), (">=3.12", "3.12"), ("~=3.10.4", "3.10"), (">=3.13", "3.13")],
 )
 def test_requires_python_keeps_the_machines_only_if_it_admits_it(requires, python):
-    assert python_for(read_request([project(requires)]), None, "3.11.2") == python
+    assert python_for(read_request(Given((project(requires),))), None, "3.11.2") == python
 
 
 @pytest.mark.parametrize(
