@@ -27,15 +27,22 @@ def style(run: Run | None, name: str = "") -> Via | None:
     return max(ways, key=ways.count, default=None)
 
 
-def spell(name: str, value: object, run: Run | None) -> str:
+def spell_name(name: str, run: Run | None, like: str = "") -> str:
+    """The name alone. `like` is the option whose place it takes, and whose syntax it gets."""
+    return f"--{name}" if style(run, like or name) == "flag" else name
+
+
+def spell(name: str, value: object, run: Run | None, like: str = "") -> str:
     if name == "zero_optimization" and isinstance(value, dict):
         if run and not run.deepspeed and "deepspeed_config.zero_stage" in run.accelerate:
             offload = ", offload_optimizer_device: cpu" if "offload_optimizer" in value else ""
             return f"zero_stage: {value['stage']}{offload} in accelerate's config"
         return f'"{name}": {json.dumps(value)} in a DeepSpeed config'
-    via = style(run, name)
+    via = style(run, like or name)
     if via in ("keyword", "attribute"):
         return f"{name}={value!r}"
+    if via == "flag" and isinstance(value, bool) and run and run.framework == "openrlhf":
+        return f"--{name}" if value else f"no --{name}"  # its switches take no value
     text = str(value).lower() if isinstance(value, bool) else value
     return {"flag": f"--{name} {text}", "file": f"{name}: {text}"}.get(via or "", f"{name}={text}")
 

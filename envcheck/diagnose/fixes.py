@@ -10,6 +10,7 @@ from packaging.requirements import Requirement
 from envcheck.catalog.rules import Remedy, Rule
 from envcheck.diagnose import after_install, wording
 from envcheck.diagnose.judge import Hit, hits, root_causes
+from envcheck.diagnose.option_edits import respelt
 from envcheck.diagnose.project import OwnRequirement, overstepped
 from envcheck.diagnose.runs import with_other_run
 from envcheck.records.facts import Facts
@@ -188,7 +189,8 @@ def remedies_of(hit: Hit, facts: Facts) -> Iterator[Remedy]:
         return " ".join(wording.fill(template, hit.fault.values, facts).split())
 
     for fix in hit.rule.fixes:
-        yield Remedy(fill(fix.text), tuple(map(fill, fix.install)), tuple(map(fill, fix.uninstall)))
+        text = fill(fix.text) if fix.changes_packages else respelt(fill(fix.text), facts)
+        yield Remedy(text, tuple(map(fill, fix.install)), tuple(map(fill, fix.uninstall)))
 
 
 def _applications(remedy: Remedy, facts: Facts) -> Iterator[Fix]:

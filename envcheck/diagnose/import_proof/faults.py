@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from envcheck.catalog.rules import Remedy
-from envcheck.diagnose.import_proof import history
+from envcheck.diagnose.import_proof import history, own_mistakes
 from envcheck.diagnose.import_proof.guards import Truth
 from envcheck.diagnose.import_proof.stack import distribution
 from envcheck.diagnose.import_proof.walk import FailedStep
@@ -87,6 +87,10 @@ def _remedies(cause: Sequence[FailedStep], facts: Facts) -> Iterator[Remedy]:
     """Upgrades come before downgrades. In each direction, moving the dependency is tried first."""
     failure = cause[0]
     dependent, dependency = distribution(top(failure.body.module)), distribution(failure.found.package)
+    edits = [own_mistakes.edit_for(each, dependency) for each in cause if each.certainty is failure.certainty]
+    if all(edits):
+        yield Remedy(" ".join(dict.fromkeys(map(str, edits))))
+        return
     if failure.kind == "package":
         yield Remedy(install=tuple(dict.fromkeys(distribution(each.found.package) for each in cause)))
     for side in history.SIDES:

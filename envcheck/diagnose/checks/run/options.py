@@ -7,11 +7,12 @@ from itertools import islice
 
 from envcheck.catalog.options import Part, parts, schema
 from envcheck.catalog.rules import Remedy
-from envcheck.catalog.tables import table
+from envcheck.catalog.spelling import spell_name
 from envcheck.catalog.vocabulary import Vocabulary, possible_releases, releases_with, vocabulary
 from envcheck.diagnose import rule_facts
 from envcheck.diagnose.checks.run import trl
 from envcheck.diagnose.checks.run.verl import hydra
+from envcheck.diagnose.option_edits import edit_for_unknown
 from envcheck.diagnose.outcome import Fault, Unknown
 from envcheck.diagnose.run_view import RunView, listed, run_check
 from envcheck.records.facts import Facts, Package
@@ -82,8 +83,8 @@ def _unknown_option(facts: Facts, run: Run, name: str, owner: str, known: Vocabu
     if hidden and (not releases or (upgrade and not releases_with(*parts(run)[-1], name))):
         return None
     doubt = _doubt(facts, run, setting, hidden=hidden, exact=known.exact)
-    edit = _edit(facts, name, known, existed=bool(story or releases))
-    remedies = (Remedy(edit or f"Remove {name}."),)
+    edit = edit_for_unknown(facts, run, name, known, existed=bool(story or releases))
+    remedies = (Remedy(edit or f"Remove {spell_name(name, run)}."),)
     return Fault(
         {"owner": owner, "names": name, "story": f"{story} {doubt}".strip()},
         packages=frozenset({parts(run)[-1][0]}),
@@ -139,43 +140,6 @@ def _doubt(facts: Facts, run: Run, setting: Setting, *, hidden: bool, exact: boo
     if run.framework == "trl" and trl.ignores_unknown(facts, run, setting):
         return "This release does not refuse it: the run goes on without the setting."
     return "" if exact else "A build from source may differ from the releases that were compared."
-
-
-def _edit(facts: Facts, name: str, known: Vocabulary, *, existed: bool) -> str | None:
-    renames = table("renames")
-    if (advice := renames["removed"].get(name)) and existed:
-        return f"Remove {name}: {advice}."
-    if ".megatron." in name and (switch := hydra.megatron_switch(facts, name)):
-        return f"Add {switch}: the megatron keys exist only in that config."
-    if name.endswith(".model_engine") and "model_engine" in known.options:
-        return f"Write model_engine in place of {name}."
-    pairs = [pair for group in renames["renamed"].values() for pair in group.items()]
-    others = [new for old, new in pairs if old == name] + [old for old, new in pairs if new == name]
-    if not existed or "." in name:
-        others += _moved(name, known)
-    if not existed:
-        others += difflib.get_close_matches(name, _siblings(name, known), n=1, cutoff=0.8)
-    if other := next((each for each in others if each in known.options), None):
-        return f"Write {other} in place of {name}."
-    fields = hydra.target_fields(facts, name)
-    if fields and fields.has(name.rpartition(".")[2]):
-        return f"Write +{name}: the code reads this key, but the config files do not list it."
-    return None
-
-
-def _moved(name: str, known: Vocabulary) -> list[str]:
-    """The one key of the same name in another table."""
-    same = [each for each in known.options if each.endswith(f".{name.rpartition('.')[2]}")]
-    return same if len(same) == 1 else []
-
-
-def _siblings(name: str, known: Vocabulary) -> list[str]:
-    """Dotted keys share so long a start that any would look near; keep those whose own word is."""
-    word = name.rpartition(".")[2]
-    words = set(
-        difflib.get_close_matches(word, {each.rpartition(".")[2] for each in known.options}, cutoff=0.75)
-    )
-    return [each for each in known.options if each.rpartition(".")[2] in words]
 
 
 @run_check
