@@ -13,7 +13,8 @@ from envcheck.secrets import redact
 
 
 def finish(report: Report, form: str, *, strict: bool = False, verbose: bool = False) -> NoReturn:
-    colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    is_terminal = sys.stdout is not None and sys.stdout.isatty()
+    colour = is_terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     width = min(100, shutil.get_terminal_size((100, 24)).columns)
     show(render(report, form, TextStyle(width, colour, verbose)))
     sys.exit(3 if report.undecided else int(report.fails(strict=strict)))
@@ -29,8 +30,18 @@ def show(text: str) -> None:
 
 
 def progress(line: str) -> None:
-    print(printable(line), file=sys.stderr, flush=True)
+    _to_stderr(printable(line))
 
 
 def show_error(error: Exception) -> None:
-    print("envcheck:", "\n".join(map(printable, redact(str(error)).split("\n"))), file=sys.stderr)
+    _to_stderr("envcheck: " + "\n".join(map(printable, redact(str(error)).split("\n"))))
+
+
+def _to_stderr(text: str) -> None:
+    """The work goes on when nobody reads this any more."""
+    if sys.stderr is None:  # print would take stdout instead
+        return
+    try:
+        print(text, file=sys.stderr, flush=True)
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())

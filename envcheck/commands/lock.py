@@ -76,7 +76,7 @@ def lock(
     from envcheck.locking.record import Given, record_in
     from envcheck.locking.recorded_request import joined, with_recorded_limits
     from envcheck.locking.request import Request
-    from envcheck.locking.target import python_for, target_of
+    from envcheck.locking.target import pythons_for, target_of
     from envcheck.locking.words import read_request, split_specs
 
     progress = redacting(progress)
@@ -140,8 +140,11 @@ def lock(
         request = with_recorded_limits(request, previous)
     # The shipped locks bring their own Python, unless an environment was named.
     at_hand = None if offline and not (python or dump) else facts.python
-    target = target_of(replace(facts, python=python_for(request, stated.python_version, at_hand)))
-    options = LockOptions(request, target, chosen, day, progress, day_is_default=not (as_of or latest))
+    first, *others = pythons_for(request, stated.python_version, at_hand)
+    target = target_of(replace(facts, python=first))
+    options = LockOptions(
+        request, target, chosen, day, progress, day_is_default=not (as_of or latest), other_pythons=others
+    )
     if offline:
         from envcheck.locking.shipped import shipped_lock
 

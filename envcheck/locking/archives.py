@@ -1,10 +1,11 @@
 """Source archives: which release may be locked as one, and what it requires."""
 
 import hashlib
+import re
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from packaging.version import Version
 
 from envcheck import cache
 from envcheck.catalog import index
+from envcheck.catalog.cuda import major
 from envcheck.catalog.tables import table
 from envcheck.errors import InputError
 from envcheck.locking.listings import first_listing
@@ -24,6 +26,7 @@ from envcheck.release import VERSION
 # In a conflict uv would walk down through every old release, and each source costs a download.
 _MOST_RELEASES_READ = 4
 _WHEEL_STAYS_CURRENT = timedelta(days=365)
+_CUDA_SUFFIX = re.compile(r"^([\w.-]+[-_]cu)\d\d\b")
 _PROJECT_FILES = ("PKG-INFO", "pyproject.toml", "setup.py")
 
 
@@ -34,6 +37,7 @@ class Sources:
     read: dict[str, SourceFacts] = field(default_factory=dict)  # by "name==version"
     wheels_only: set[str] = field(default_factory=set)
     unread: dict[str, str] = field(default_factory=dict)  # the version that only a build could read, by name
+    follows_cuda: bool = False
 
     @classmethod
     def remembered(cls, options: LockOptions) -> "Sources":
@@ -60,6 +64,21 @@ class Sources:
             stored = {"read": read, "wheels_only": sorted(self.wheels_only)}
             cache.store("sources", _request_key(options), stored, ())
         return f"{name}=={version}" in self.read
+
+    def follow_cuda(self, cuda: str | None) -> bool:
+        """Have what compiles against torch require the libraries for torch's CUDA. True if that is news.
+
+        Its sdist names those for its author's torch, and its setup.py picks them anew, as in
+        transformer-engine-torch.
+        """
+        if cuda is None or self.follows_cuda:
+            return False
+        self.follows_cuda, before = True, dict(self.read)
+        for spec, facts in before.items():
+            if facts.compiles_cuda:
+                lines = (_CUDA_SUFFIX.sub(rf"\g<1>{major(cuda)}", line) for line in facts.requires)
+                self.read[spec] = replace(facts, requires=tuple(lines))
+        return self.read != before
 
     def arguments(self, options: LockOptions) -> list[str]:
         stacks, request = table("stacks"), options.request

@@ -13,22 +13,20 @@ from envcheck.diagnose.findings import reported
 from envcheck.errors import InputError
 from envcheck.locking import files, flash_attn, record
 from envcheck.locking.ancient import without_ancient_releases
+from envcheck.locking.attempts import Failure, first_that_works
 from envcheck.locking.builds import with_builds
 from envcheck.locking.caveats import caveats
-from envcheck.locking.downloads import with_any_torch, with_torch_files
+from envcheck.locking.downloads import with_torch_files
 from envcheck.locking.folder import check_writable, is_as_written, write_files
 from envcheck.locking.namesakes import refuse_namesakes
 from envcheck.locking.options import LockOptions
 from envcheck.locking.pins import Pin
 from envcheck.locking.reasons import reasons
 from envcheck.locking.recorded_request import given_from, of_replacing
-from envcheck.locking.repository import days_to_try, of_the_date, of_the_reading, repository_record
-from envcheck.locking.resolver import NoResolutionError
+from envcheck.locking.repository import of_the_date, of_the_reading, repository_record
 from envcheck.locking.search import ResolvedStack
 from envcheck.locking.steps import steps_of
 from envcheck.locking.target import gpus_in_words, in_words
-from envcheck.locking.trees import with_trees
-from envcheck.locking.unrunnable import no_vllm_kernels
 from envcheck.locking.url_tokens import refuse_token
 from envcheck.records.findings import SEVERITIES, Finding, Report
 from envcheck.records.lock import Locked
@@ -68,16 +66,10 @@ def make_lock(options: LockOptions, out: Path, *, upgrade: bool = False, pylock:
             if redact(str(one)) not in previous.request.requirements
         )
         kept = {name: kept[name] for name in kept.keys() - {canonical(one.name) for one in moved}}
-    *older, newest = days_to_try(options)
-    for day in older:
-        options.progress(f"Taking the releases of {day}, the repository's time")
-        stack = _stack(replace(options, as_of=day), kept, remarks)
-        if isinstance(stack, ResolvedStack) and stack.works:
-            break
-    else:
-        stack = _stack(replace(options, as_of=newest), kept, remarks)
+    stack = first_that_works(options, kept)
     if not (isinstance(stack, ResolvedStack) and stack.works):
         return _refused(stack)
+    stack = stack.with_remarks(remarks)
     stack = with_torch_files(flash_attn.with_flash_attn(without_ancient_releases(stack)))
     refuse_namesakes(stack.resolution, stack.options)
     stack = with_builds(stack)
@@ -96,27 +88,14 @@ def make_lock(options: LockOptions, out: Path, *, upgrade: bool = False, pylock:
     )
 
 
-def _stack(
-    options: LockOptions, kept: Mapping[str, Pin], remarks: Sequence[Finding]
-) -> ResolvedStack | tuple[LockOptions, str | NoResolutionError]:
-    """The best stack, or else why there is none."""
-    options, unread = with_trees(options, kept)
-    if reason := no_vllm_kernels(options):
-        return options, reason
-    try:
-        return with_any_torch(options).with_remarks((*remarks, *unread))
-    except NoResolutionError as conflict:
-        return options, conflict
-
-
-def _refused(failure: ResolvedStack | tuple[LockOptions, str | NoResolutionError]) -> Report:
+def _refused(failure: ResolvedStack | Failure) -> Report:
     from envcheck.locking.refusal import for_conflict, for_faults, for_vllm
 
     if isinstance(failure, ResolvedStack):
         report = _report(failure)
         errors = [finding for finding in report.findings if finding.severity == "error"]
         return replace(report, findings=(*errors, *for_faults(failure), *failure.remarks))
-    options, reason = failure
+    options, reason = failure.options, failure.reason
     return Report(for_vllm(options, reason) if isinstance(reason, str) else for_conflict(options, reason))
 
 

@@ -20,6 +20,7 @@ class LockOptions:
     progress: Callable[[str], None]
     kept: Mapping[str, str] = field(default_factory=dict)  # versions to keep, wherever they still fit
     day_is_default: bool = False  # the user named no day, so that of a repository may take its place
+    other_pythons: Sequence[str] = ()  # to try in turn, if the target's lacks wheels
 
     @property
     def tied(self) -> dict[str, str]:

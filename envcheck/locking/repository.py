@@ -20,8 +20,7 @@ _GRACE = timedelta(days=90)
 def days_to_try(options: LockOptions) -> list[date | None]:
     """The cut-offs to try in turn. Only a run would prove that today's releases fit an old repository."""
     repository = options.request.repository
-    is_folder = any(Path(word).is_dir() for word in options.request.repositories)
-    if not (options.day_is_default and options.as_of and repository and is_folder):
+    if not (options.day_is_default and options.as_of and repository and options.request.names_a_folder):
         return [options.as_of]
     days = set(filter(None, (repository.install_changed, repository.last_commit)))
     if days and min(days) < options.as_of - _STILL_CURRENT:

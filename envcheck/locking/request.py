@@ -56,8 +56,12 @@ class Request:
     @property
     def repository(self) -> Repository | None:
         """The one that is named by its folder, or else installs one."""
-        named = (one for word, one in self.repositories.items() if os.path.isdir(word))  # noqa: PTH112
+        named = (one for word, one in self.repositories.items() if Path(word).is_dir())
         return next(named, None) or next((one for one in self.repositories.values() if one.local), None)
+
+    @property
+    def names_a_folder(self) -> bool:
+        return any(Path(word).is_dir() for word in self.repositories)
 
     def from_root(self, path: Path) -> str:
         return os.path.relpath(path.resolve(), self.repository.root.resolve() if self.repository else None)

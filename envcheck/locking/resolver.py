@@ -8,6 +8,7 @@ from datetime import date
 from packaging.requirements import Requirement
 
 from envcheck.catalog import index
+from envcheck.catalog.builds import torch_build
 from envcheck.catalog.frameworks import leading_packages
 from envcheck.catalog.tables import table
 from envcheck.locking.archives import Sources
@@ -26,6 +27,7 @@ from envcheck.locking.uv_compile import (
     compiled,
     cut_off,
 )
+from envcheck.records.facts import Package
 from envcheck.versions import canonical, parse_version
 
 __all__ = ["NoResolutionError", "Resolution", "UnreachableError", "resolve"]
@@ -90,7 +92,7 @@ def resolve(options: LockOptions, bounds: Sequence[Bound] = ()) -> Resolution:
                 tied |= {name: untied[name] for name in needed}
                 continue
             taken = [sources.learn(name, one.version, one, options) for name, one in _new(chosen, sources)]
-            if all(taken):
+            if all(taken) and not sources.follow_cuda(_cuda_of(chosen, options)):
                 return _resolution(chosen, sources, options, undated=bool(undated))
 
 
@@ -103,6 +105,11 @@ def _new(chosen: Mapping[str, Chosen], sources: Sources) -> list[tuple[str, Chos
         and not (one.wheels or one.url or name in table("stacks")["source_only"])
         and f"{name}=={one.version}" not in sources.read
     ]
+
+
+def _cuda_of(chosen: Mapping[str, Chosen], options: LockOptions) -> str | None:
+    torch = {"torch": Package("torch", chosen["torch"].version)} if "torch" in chosen else {}
+    return torch_build(replace(options.target, packages=torch)).cuda
 
 
 def _question(
@@ -129,10 +136,15 @@ def _question(
     outranking = {name for name, tree in request.trees.items() if tree.pin.path or not tree.pin.version}
     overridden = outranking | (request.trees.keys() & {canonical(one.name) for one in request.overrides})
     return Question(
-        [*_without_trees(wanted, request), *stand_ins.values(), *(bound for bound in bounds if bound.adds)],
+        [
+            *_without_trees(wanted, request),
+            *(one.name for one in request.local),
+            *(bound for bound in bounds if bound.adds),
+        ],
         arguments,
         constraints=[
             *(one for one in _without_trees(request.constraints, request) if one.name not in outranking),
+            *stand_ins.values(),
             *(bound for bound in bounds if not bound.adds),
             *(_released_by(options.as_of, uncut) if options.as_of else ()),
             *(f"{name}!={version}" for name, version in placeholders(request).items()),
@@ -201,7 +213,8 @@ def _resolution(
                 pins[name] = replace(pin, compiles_cuda=facts.compiles_cuda or name == "flash-attn")
                 build_requires[name] = facts.build_requires
     for name, tree in sorted(request.trees.items(), key=lambda each: each[1].pin.kind == "checkout"):
-        pins[name], build_requires[name] = tree.pin, tree.build_requires
+        if name in chosen:
+            pins[name], build_requires[name] = tree.pin, tree.build_requires
     return Resolution(pins, undated, chosen, build_requires, sources.unread)
 
 

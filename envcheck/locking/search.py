@@ -1,6 +1,7 @@
 """Resolve, diagnose the result like any environment, and resolve again until it is clean."""
 
 import functools
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -10,6 +11,7 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from envcheck import cache
+from envcheck.catalog import index
 from envcheck.catalog.builds import torch_build
 from envcheck.catalog.rules import Remedy
 from envcheck.catalog.tables import table
@@ -17,7 +19,8 @@ from envcheck.diagnose.fixes import Fix, fixes_for
 from envcheck.diagnose.judge import Hit, hits, root_causes
 from envcheck.locking.options import Bound, LockOptions
 from envcheck.locking.pins import Pin
-from envcheck.locking.resolver import NoResolutionError, Resolution, resolve
+from envcheck.locking.request import Request
+from envcheck.locking.resolver import NoResolutionError, Resolution, left_out, resolve
 from envcheck.locking.target import best_served
 from envcheck.locking.unrunnable import floors, summary_of, unrunnable_releases
 from envcheck.locking.url_tokens import may_hold_token
@@ -119,14 +122,13 @@ def best_stack(
 def _resolved(options: LockOptions, bounds: tuple[Bound, ...]) -> ResolvedStack:
     """Resolve and judge. uv mostly repeats its last answer, so that is judged while it waits."""
     key = repr((options.request.requirements, options.target, options.as_of, list(map(str, bounds))))
-    last = {row[0]: Pin(*row) for row in cache.load("last-packages", key) or ()}
+    last = cache.load("last-packages", key) or []
     with ThreadPoolExecutor(1) as pool:
-        guess = pool.submit(judged, options, Resolution(last), bounds) if last else None
+        pins = {row[0]: Pin(row[0], row[1], url=row[2], kind=row[3]) for row in last}
+        guess = pool.submit(judged, options, Resolution(pins), bounds) if last else None
         resolution = resolve(options, bounds)
-    rows = [(pin.name, pin.version, (), pin.url, pin.kind) for pin in resolution.pins.values()]
-    if guess and {row[0]: Pin(*row) for row in rows} == {
-        name: replace(pin, hashes=()) for name, pin in last.items()
-    }:
+    rows = [[pin.name, pin.version, pin.url, pin.kind] for pin in resolution.pins.values()]
+    if guess and rows == last:
         return replace(guess.result(), resolution=resolution)
     if not any(pin.url and may_hold_token(pin.url) for pin in resolution.pins.values()):
         cache.store("last-packages", key, rows, ())
@@ -134,14 +136,29 @@ def _resolved(options: LockOptions, bounds: tuple[Bound, ...]) -> ResolvedStack:
 
 
 def judged(options: LockOptions, resolution: Resolution, bounds: tuple[Bound, ...] = ()) -> ResolvedStack:
-    packages = {name: pin.package for name, pin in resolution.pins.items()}
+    packages = {name: _package(pin, options.request) for name, pin in resolution.pins.items()}
     facts = replace(options.target, packages=packages, whole=True, run=options.request.run)
-    if (source := resolution.pins.get("flash-attn")) and source.url is None and source.path is None:
+    if (source := resolution.pins.get("flash-attn")) and source.url is None and source.kind != "checkout":
         # Its source stands for a wheel that fits this torch, whether that is then fetched or compiled.
         torch = torch_build(facts)
         build = Build("cuda", torch.cuda, torch.cxx11_abi, torch=facts.version("torch"))
         packages[source.name] = Package(source.name, source.version, origin="file", build=build)
     return ResolvedStack(options, resolution, facts, bounds, tuple(hits(options.rules, facts)))
+
+
+def _package(pin: Pin, request: Request) -> Package:
+    """What it is known to require, less what the lock leaves out on purpose."""
+    if pin.name in request.trees or pin.name in request.without_dependencies:
+        tree = request.trees.get(pin.name)
+        named = (one.name if one.url else str(one) for one in (tree.requires if tree else ()))
+        return replace(pin.package, version=pin.version or None, requires=tuple(named))
+    placeholders = table("stacks")["placeholders"]
+    if request.excluded or any(placeholders[name]["required_by"] == pin.name for name in left_out(request)):
+        release, gone = index.release(pin.name, pin.version), {*request.excluded, *left_out(request)}
+        if release and release.requires and not pin.url:
+            kept = (line for line in release.requires if canonical(re.split(r"[^\w.-]", line)[0]) not in gone)
+            return replace(pin.package, requires=tuple(kept))
+    return pin.package
 
 
 def _undeclared(present: Mapping[str, object]) -> tuple[Bound, ...]:

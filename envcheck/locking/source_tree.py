@@ -15,7 +15,7 @@ from envcheck.errors import InputError
 from envcheck.locking.lines import lockable
 from envcheck.locking.options import LockOptions
 from envcheck.locking.uv_compile import cut_off
-from envcheck.requirements.repository import read_repository
+from envcheck.requirements.repository import read_package
 from envcheck.secrets import redact_output
 from envcheck.text import read_text
 from envcheck.toml import parse_toml
@@ -66,15 +66,14 @@ def read_source(name: str, folder: Path, extras: Iterable[str], options: LockOpt
     if (published := _published(folder)) is not None:
         return SourceFacts(*published, True, build_requires, cuda)
     try:
-        file = next(path for path in (folder / "pyproject.toml", folder / "setup.py") if path.is_file())
-        project = read_repository(file, sorted(extras))
+        project = read_package(folder, sorted(extras))
         lines = (one for one in project.requirements if one.role == "requirement")
         requires = tuple(str(lockable(one)) for one in lines)
-    except (InputError, StopIteration):
+    except InputError:
         return SourceFacts(build_requires=build_requires, compiles_cuda=cuda)
-    own = project.local[0] if project.local else None
-    version = str(parse_version(own and own.version) or "")
-    return SourceFacts(version, requires, not project.unread, build_requires, cuda, own and own.name)
+    own = project.local[0]
+    version = str(parse_version(own.version) or "")
+    return SourceFacts(version, requires, not project.unread, build_requires, cuda, own.name or None)
 
 
 def build_needs(folder: Path) -> tuple[tuple[str, ...], bool]:

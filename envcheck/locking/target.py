@@ -9,11 +9,12 @@ from envcheck.errors import InputError
 from envcheck.locking.request import Request
 from envcheck.records.facts import Facts, Machine
 from envcheck.secrets import redact
-from envcheck.versions import within
+from envcheck.versions import minor, within
 
 DEFAULT_PYTHON = "3.12"
 # Those with the most wheels come first.
 PYTHONS = (DEFAULT_PYTHON, "3.11", "3.10", "3.13", "3.14", "3.9", "3.8")
+_OLDEST_MAINTAINED = "3.10"
 # Ubuntu 22.04's, and no newer than that of the Dockerfile's base.
 NEWEST_GLIBC = "2.35"
 # uv names no platform between these.
@@ -67,6 +68,17 @@ def python_for(request: Request, stated: str | None, at_hand: str | None) -> str
         return admitted
     each = " and ".join(f"{file} requires Python {one}" for file, one in request.requires_python.items())
     raise InputError(f"{each}, which leaves none that a GRPO stack runs on")
+
+
+def pythons_for(request: Request, stated: str | None, at_hand: str | None) -> list[str]:
+    """The Pythons to try in turn. There are several only for a repository whose files settle none."""
+    first, repository = python_for(request, stated, at_hand), request.repository
+    if stated or request.pythons or not (repository and request.names_a_folder):
+        return [first]
+    own = repository.python and minor(repository.python)
+    # An instruction to use a Python that has reached its end is followed only if no other works.
+    order = (_OLDEST_MAINTAINED if within(own, f"<{_OLDEST_MAINTAINED}") else own, first, *PYTHONS[:3], own)
+    return [python for python in dict.fromkeys(order) if python and not request.file_against(python)]
 
 
 def best_served(target: Facts) -> Facts:

@@ -16,7 +16,7 @@ from envcheck.locking.commits import GitSource, checked_out
 from envcheck.locking.lines import applies, names_a_tree
 from envcheck.locking.options import LockOptions
 from envcheck.locking.pins import Pin
-from envcheck.locking.request import Tree
+from envcheck.locking.request import Request, Tree
 from envcheck.locking.source_tree import SourceFacts, build_needs, read_source
 from envcheck.locking.url_tokens import refuse_token
 from envcheck.locking.uv_compile import UnreachableError, cause_of
@@ -26,8 +26,10 @@ from envcheck.release import VERSION
 from envcheck.versions import canonical, parse_version
 
 
-def with_trees(options: LockOptions, earlier: Mapping[str, Pin]) -> tuple[LockOptions, tuple[Finding, ...]]:
-    """The options with each such package pinned, and what must be said of those that could not be read.
+def with_trees(
+    options: LockOptions, earlier: Mapping[str, Pin]
+) -> tuple[LockOptions, dict[str, tuple[Finding, ...]]]:
+    """The options with each such package pinned, and by name what must be said of those left unread.
 
     A git source keeps its commit in `earlier`.
     """
@@ -53,10 +55,31 @@ def with_trees(options: LockOptions, earlier: Mapping[str, Pin]) -> tuple[LockOp
             continue
         refuse_token(name, url)
         extras[name] = wanted
-        trees[name], remarks[name] = _fetched(name, url, wanted, earlier.get(name), options)
-        waiting += trees[name].requires
-    found = tuple(finding for each in remarks.values() for finding in each)
-    return replace(options, request=replace(request, trees=trees)), found
+        tree, said = _fetched(name, url, wanted, earlier.get(name), options)
+        if tree.pin.name != name:
+            return with_trees(replace(options, request=_renamed(request, name, tree.pin.name)), earlier)
+        trees[name], remarks[name] = tree, said
+        waiting += tree.requires
+    return replace(options, request=replace(request, trees=trees)), remarks
+
+
+def _renamed(request: Request, guess: str, name: str) -> Request:
+    """A bare URL was named after its repository, whose package turns out to have another name."""
+
+    def renamed(one: Requirement) -> Requirement:
+        if canonical(one.name) != guess or not one.url:
+            return one
+        other = copy(one)
+        other.name = name
+        return other
+
+    if not any(renamed(one) is not one for one in request.requirements):
+        raise InputError(f"the URL of {guess} holds the package {name}")
+    return replace(
+        request,
+        requirements=tuple(map(renamed, request.requirements)),
+        without_dependencies=frozenset(name if one == guess else one for one in request.without_dependencies),
+    )
 
 
 def _checkout(package: LocalPackage, options: LockOptions) -> Tree:
@@ -98,8 +121,7 @@ def _fetched(
         file = hashed_file(name, url, options)
         facts = read_archive(name, replace(file, url=url), extras, options)
         pin = Pin(name, "", (f"sha256:{file.hashes['sha256']}",), url, "source")
-    if facts.name and canonical(facts.name) != name:
-        raise InputError(f"the URL of {name} holds the package {facts.name}; write {facts.name} @ before it")
+    pin = replace(pin, name=canonical(facts.name or name))
     is_known = facts.whole or name in options.request.without_dependencies
     remarks = () if is_known else reported("lock-unread-source", options.rules, package=name)
     return _tree(pin, facts, extras, options), remarks
@@ -113,12 +135,12 @@ def _read_commit(
     asked = repr((VERSION, source, sorted(extras), None if source.is_pinned else day))
     key = hashlib.sha256(asked.encode(errors="replace")).hexdigest()
     is_lasting = (source.is_pinned or day) and name not in options.request.build
-    if is_lasting and (stored := cache.load("commits", key)):
+    if is_lasting and (stored := cache.load("git-sources", key)):
         return replace(source, revision=stored["commit"]), SourceFacts.from_json(stored["facts"])
     with checked_out(name, source, day, options.progress) as (pinned, folder):
         facts = read_source(name, folder, extras, options)
     if is_lasting and facts.whole:
-        cache.store("commits", key, {"commit": pinned.revision, "facts": asdict(facts)}, ())
+        cache.store("git-sources", key, {"commit": pinned.revision, "facts": asdict(facts)}, ())
     return pinned, facts
 
 

@@ -11,7 +11,6 @@ from typing import Any
 from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from envcheck.catalog import index
 from envcheck.catalog.tables import table
 from envcheck.errors import InputError
 from envcheck.locking.indexes import BUILD_TAG, RequestIndexes, is_pytorchs, pytorch_tag
@@ -23,9 +22,9 @@ from envcheck.locking.target import DEFAULT_PYTHON
 from envcheck.records.facts import Facts, Machine
 from envcheck.records.installs import RequirementLine
 from envcheck.records.repository import Repository
-from envcheck.requirements import names_a_file, read_spec
+from envcheck.requirements import names_a_file, read_spec, split_extras
 from envcheck.requirements.repository import read_repository
-from envcheck.versions import admits_python, canonical
+from envcheck.versions import canonical
 
 _PRERELEASES = ("allow", "disallow", "explicit", "if-necessary", "if-necessary-or-explicit")
 
@@ -92,9 +91,8 @@ def path_in(word: str) -> tuple[str, list[str]] | None:
     """The file or folder that a word names, with the extras in brackets after it. None for any other word."""
     if word in table("stacks")["profiles"]:
         return None
-    bracketed = None if os.path.lexists(word) else re.fullmatch(r"(.+)\[([^\[\]]*)\]", word)
-    path, extras = (bracketed[1], bracketed[2].replace(",", " ").split()) if bracketed else (word, [])
-    return (path, extras) if names_a_file(path) else None
+    path, extras = split_extras(word)
+    return (path, list(extras)) if names_a_file(word) else None
 
 
 def _read_words(given: Given) -> tuple[list[RequirementLine], dict[str, Repository]]:
@@ -137,33 +135,18 @@ def _builds_a_checkout(repository: Repository, given: Given) -> bool:
 
 
 def _refuse_mistyped(word: str, profiles: Mapping[str, object]) -> None:
-    """A mistyped profile or file would be taken for a package, and a stranger may own that name."""
+    """A mistyped profile would be taken for a package, and a stranger may own that name."""
     if re.fullmatch(r"[\w+-]+", word) and (
         get_close_matches(word.lower(), profiles, cutoff=0.85) or word.lower().endswith("-vllm")
     ):
         raise InputError(f"there is no profile {word!r}; the profiles are {', '.join(profiles)}")
-    name = word.partition("[")[0]
-    files = ("requirements", "requirements.txt", "pyproject.toml", "setup.py", "environment.yml", "uv.lock")
-    if re.fullmatch(r"[\w.-]+", name):
-        beside = (path.name for path in Path().iterdir() if "." in name and "." in path.name[1:])
-        close = get_close_matches(name.lower(), [*files, *beside], n=1, cutoff=0.85)
-        if close and ("." in name or "-" not in name):
-            raise InputError(f"there is no file {name}; is {close[0]} meant? For a package, write '{name}>0'")
-        is_project = any(Path(name, file).is_file() for file in ("pyproject.toml", "setup.py"))
-        if is_project and canonical(name) not in index.packages():
-            raise InputError(f"write ./{word} for the folder, or '{name}>0' for the package of that name")
 
 
 def _with_settings(request: Request, repositories: Mapping[str, Repository]) -> Request:
     read = list(repositories.values())
     ranges = dict(_python_ranges(read))
-    pythons = {
-        word: one.python
-        for word, one in repositories.items()
-        # A README that sets up a Python which the project has outgrown is out of date.
-        if one.python
-        and not (Path(word).is_dir() and not all(admits_python(each, one.python) for each in ranges.values()))
-    }
+    named = {word: one.python for word, one in repositories.items() if one.python}
+    pythons = {word: python for word, python in named.items() if not Path(word).is_dir()}
     excluded = _uv_setting(read, "exclude-dependencies", list) or ()
     metadata = _uv_setting(read, "dependency-metadata", list) or ()
     return replace(
