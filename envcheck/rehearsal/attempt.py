@@ -91,8 +91,8 @@ class _Watch:
             return f"It was stopped at the sandbox's limit of {limit}."
         if any(map(self._lacks_hooks, processes)):
             return (
-                "A Python process loaded torch without envcheck's hooks, and was stopped before it could load "
-                "real weights. Pass the environment that the script uses with --python."
+                "A Python process loaded torch without envcheck's hooks, and was stopped before it could "
+                "load real weights. Pass the environment that the script uses with --python."
             )
         cpu_seconds = sum(process.cpu_seconds for process in processes)
         if abs(cpu_seconds - self._cpu_seconds) > 1 or any(process.working for process in processes):

@@ -7,12 +7,13 @@ from envcheck.rehearsal.events import Events, Failure
 from envcheck.rehearsal.surroundings import PRIVATE_ENTRY
 
 _NEEDS_GPU = (
-    r"(?i)no (?:NVIDIA driver|CUDA GPUs|GPUs? (?:found|available|detected))|not compiled with CUDA|libcuda\.so"
+    r"(?i)no (?:NVIDIA driver|CUDA GPUs|GPUs? (?:found|available|detected))|not compiled with CUDA"
     r"|libnvidia-ml|NVML|CUDA (?:driver|error|is not|not avail|is required|unavailable)|Cuda is not available"
-    r"|(?:needs?|requires?|only works? (?:on|with)|only supports?) (?:an? |NVIDIA|AMD|and|Intel|[, ])*(?:GPU|CUDA)"
+    r"|(?:needs?|requires?|only works? (?:on|with)|only supports?) (?:an? |NVIDIA|AMD|and|Intel|[, ])*"
+    r"(?:GPU|CUDA)"
     r"|GPU is (?:needed|required)|(?:on|for|with) (?:the )?['\"]?CPU|'CPU' backend|active drivers|cpu tensor"
     r"|must be (?:a )?(?:on )?(?:a )?CUDA|expected a cuda|is_cuda|non-CPU|device type|gloo|NCCL|torch\.cpu'"
-    r"|CUDA_HOME|CUDA extension"
+    r"|CUDA_HOME|CUDA extension|libcuda\.so"
 )
 _NEEDS_NETWORK = (
     r"(?i)ConnectionError|ConnectError|ConnectionRefused|gaierror|name resolution|Network is unreachable"

@@ -18,7 +18,8 @@ if kind == "dataset":
     files = HfApi().dataset_info(name, revision=revision or None, files_metadata=True).siblings
     if sum(file.size or 0 for file in files) > {MOST_BYTES}:
         sys.exit("it is larger than {MOST_BYTES // 2**30} GiB; download the part that the run uses")
-print(snapshot_download(name, repo_type=kind, revision=revision or None, cache_dir=folder, allow_patterns=wanted))
+where = dict(repo_type=kind, revision=revision or None, cache_dir=folder)
+print(snapshot_download(name, allow_patterns=wanted, **where))
 """
 
 

@@ -35,7 +35,8 @@ def launch_of_file(file: Path, arguments: Sequence[str], python: Path) -> Launch
     text = read_named_file(file)
     if file.suffix in _CONFIG_SUFFIXES:
         raise InputError(
-            f"{file} is not a script. Give the command that trains: envcheck rehearse -- trl grpo --config {file}"
+            f"{file} is not a script. Give the command that trains, as in: "
+            f"envcheck rehearse -- trl grpo --config {file}"
         )
     if b"\0" in file.read_bytes() and file.suffix != ".ipynb":
         raise InputError(f"{file} is saved as UTF-16, which neither bash nor Python runs. Save it as UTF-8")

@@ -19,14 +19,16 @@ _VARIABLES = {
     "HF_DATASETS_OFFLINE": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "HF_HUB_OFFLINE": "1",
-    "OMP_NUM_THREADS": "1" if "RANK" in os.environ else str(min(4, len(os.sched_getaffinity(0)))),
+    # A tiny model gains little from threads, and on a busy login node they spin waiting for each other.
+    "MKL_NUM_THREADS": "1",
+    "OMP_NUM_THREADS": "1",
     "SWANLAB_MODE": "disabled",
     "TORCHDYNAMO_DISABLE": "1",
     "TORCH_COMPILE_DISABLE": "1",
     "WANDB_MODE": "disabled",
 }
 
-os.environ.update(_VARIABLES, MKL_NUM_THREADS=_VARIABLES["OMP_NUM_THREADS"])
+os.environ.update(_VARIABLES)
 sys.meta_path.insert(0, Finder())
 failures.watch()
 network.watch()

@@ -16,8 +16,9 @@ from . import nvidia_smi, servers, slurm
 Program = Callable[[list[str]], int]
 
 _NEVER_RUN = (
-    "ssh", "scp", "pdsh", "docker", "podman", "apptainer", "singularity", "enroot", "kubectl", "aws", "gsutil",
-    "gcloud", "sudo", "scancel", "squeue", "sinfo", "qsub", "bsub", "module", "tensorboard", "nvitop",
+    "ssh", "scp", "pdsh", "docker", "podman", "apptainer", "singularity", "enroot", "kubectl", "aws",
+    "gsutil", "gcloud", "sudo", "scancel", "squeue", "sinfo", "qsub", "bsub", "module", "tensorboard",
+    "nvitop",
 )  # fmt: skip
 _INSTALLERS = ("pip", "pip3", "uv", "conda", "mamba", "micromamba", "poetry", "apt", "apt-get", "yum", "dnf")
 _INSTALLING = {"install", "uninstall", "sync", "add", "remove", "update", "upgrade", "create", "venv"}
@@ -46,10 +47,10 @@ def run(name: str, words: list[str]) -> int:
         return _record(name, words, "installer")
     if name in _NEVER_RUN or name in _ACCOUNTS or (name in _INSTALLERS and "activate" in words[:1]):
         return _record(name, words, "download" if "download" in words or "cp" in words else "program")
-    if real is None:
-        print(f"{name}: command not found", flush=True)
-        return 127
-    os.execv(real, [real, *words])
+    if real:
+        os.execv(real, [real, *words])
+    print(f"{name}: command not found", flush=True)
+    return 127
 
 
 def _record(name: str, words: list[str], topic: str) -> int:

@@ -26,8 +26,8 @@ _SHORT_SWITCHES = "hHIkKlOQsuvVWX"
 _SWITCHES = {
     "contiguous", "exact", "exclusive", "get-user-env", "hold", "kill-on-bad-exit", "label", "no-kill",
     "no-requeue", "overcommit", "overlap", "oversubscribe", "parsable", "preserve-env", "pty", "quiet",
-    "requeue", "unbuffered", "use-min-nodes", "verbose", "whole", "container-remap-root", "container-writable",
-    "no-container-mount-home", "no-container-entrypoint", "container-mount-home",
+    "requeue", "unbuffered", "use-min-nodes", "verbose", "whole", "container-remap-root",
+    "container-writable", "no-container-mount-home", "no-container-entrypoint", "container-mount-home",
 }  # fmt: skip
 
 

@@ -87,7 +87,7 @@ def _prepare(trainer: Any) -> None:
     ranks = f"{real_world_size()} processes" if real_world_size() > 1 else "one process"
     events.passed("launch", f"The script reached {type(trainer).__name__}.train(), set up for {ranks}.")
     events.send("training")
-    events.passed("model", f"{type(trainer.model).__name__} was built.")
+    events.passed("model", f"The trainer has a {type(trainer.model).__name__}.")
     processor = getattr(trainer, "processing_class", None)
     tokenizer = getattr(processor, "tokenizer", processor)
     Vocabulary.tokenizer = tokenizer if hasattr(tokenizer, "all_special_ids") else None

@@ -77,12 +77,13 @@ def shrink_batch(trainer: Any) -> int:
         suit_zero_to_the_cpu(config)
 
     groups = f", in groups of {group} and not {real_group}" if group != real_group else ""
-    events.stand_in(
-        f"Each process took batches of {batch} with {accumulation} to a step, where the run takes "
-        f"{real_batch} with {real_accumulation}{groups}.",
-        topic="batch",
-        numbers=[real for real, now in ((real_group, group), (real_batch, batch)) if real != now],
-    )
+    if (batch, accumulation, group) != (real_batch, real_accumulation, real_group):
+        events.stand_in(
+            f"Each process took batches of {batch} with {accumulation} to a step, where the run takes "
+            f"{real_batch} with {real_accumulation}{groups}.",
+            topic="batch",
+            numbers=[real for real, now in ((real_group, group), (real_batch, batch)) if real != now],
+        )
     trainer.envcheck_prompts = max(batch * ranks * accumulation // group, 1)
     return int(trainer.envcheck_prompts)
 
