@@ -7,6 +7,7 @@ from envcheck.catalog.builds import build_of
 from envcheck.catalog.cuda import first_toolkit, major, matching_driver, minimum_driver
 from envcheck.catalog.tables import table
 from envcheck.diagnose.findings import reported
+from envcheck.locking.own_code import of_own_code
 from envcheck.locking.resolver import left_out
 from envcheck.locking.search import ResolvedStack
 from envcheck.locking.target import NEWEST_GLIBC
@@ -39,6 +40,7 @@ def caveats(stack: ResolvedStack) -> Iterator[Finding]:
         )
     yield from _least_driver(stack)
     yield from _left_out(stack)
+    yield from of_own_code(options, stack.pins, stack.bounds)
     for name, version in stack.resolution.unread.items():
         yield from reported("lock-unread-source", rules, variant="passed-over", package=name, version=version)
 

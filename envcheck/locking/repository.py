@@ -8,6 +8,7 @@ from pathlib import Path
 from envcheck.diagnose.findings import reported
 from envcheck.locking import record
 from envcheck.locking.options import LockOptions
+from envcheck.locking.own_code import imported_modules
 from envcheck.locking.search import ResolvedStack
 from envcheck.records.findings import Finding
 
@@ -51,4 +52,7 @@ def of_the_reading(options: LockOptions) -> Iterator[Finding]:
 
 def repository_record(stack: ResolvedStack, out: Path) -> record.Repository | None:
     repository = stack.options.request.repository
-    return repository and record.Repository(os.path.relpath(repository.root.resolve(), out.resolve()))
+    imports = imported_modules(stack.options.request, stack.pins)
+    return repository and record.Repository(
+        os.path.relpath(repository.root.resolve(), out.resolve()), imports
+    )

@@ -90,4 +90,7 @@ class Request:
             values["vllm"] = True
         elif framework == "trl":
             values["vllm"] = False
-        return Run(framework, settings={name: Setting(name, value) for name, value in values.items()})
+        settings = {name: Setting(name, value) for name, value in values.items()}
+        return Run(
+            framework, settings=settings, scripts=self.repository.code.sources if self.repository else {}
+        )

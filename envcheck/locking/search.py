@@ -18,6 +18,7 @@ from envcheck.catalog.tables import table
 from envcheck.diagnose.fixes import Fix, fixes_for
 from envcheck.diagnose.judge import Hit, hits, root_causes
 from envcheck.locking.options import Bound, LockOptions
+from envcheck.locking.own_code import unlisted_imports
 from envcheck.locking.pins import Pin
 from envcheck.locking.request import Request
 from envcheck.locking.resolver import NoResolutionError, Resolution, left_out, resolve
@@ -82,6 +83,9 @@ def best_stack(
             return attempt(bounds + more)
         if more := tuple(one for one in _floors(stack) if one not in bounds and not is_waived(one)):
             return attempt(bounds + more)
+        if more := tuple(one for one in unlisted_imports(options.request, stack.pins) if one not in bounds):
+            with suppress(NoResolutionError):  # the import is then reported
+                return attempt(bounds + more)
         return replace(stack, given=tuple(given))
 
     def improved(stack: ResolvedStack, *, blindly: bool) -> ResolvedStack:
