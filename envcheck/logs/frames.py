@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from envcheck.catalog import index
 from envcheck.catalog.frameworks import frameworks
-from envcheck.diagnose.import_proof.stack import distribution
+from envcheck.catalog.providers import distribution
 from envcheck.logs.failures import Frame
 
 _INSTALLED = re.compile(r".*(?:site|dist)-packages/([A-Za-z_]\w*)")

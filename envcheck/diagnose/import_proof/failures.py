@@ -4,10 +4,11 @@ import re
 
 from envcheck.catalog.declared import declared
 from envcheck.catalog.frameworks import frameworks
+from envcheck.catalog.providers import distribution
 from envcheck.diagnose.import_proof import history
 from envcheck.diagnose.import_proof.frameworks import openrlhf, verl
 from envcheck.diagnose.import_proof.guards import Truth
-from envcheck.diagnose.import_proof.stack import PythonStack, distribution
+from envcheck.diagnose.import_proof.stack import PythonStack
 from envcheck.diagnose.import_proof.starts import TORCH_ENABLED, starts
 from envcheck.diagnose.import_proof.walk import FailedStep, Walk
 from envcheck.interfaces.python.record import top

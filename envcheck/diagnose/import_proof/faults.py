@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from envcheck.catalog.providers import distribution
 from envcheck.catalog.rules import Remedy
 from envcheck.diagnose.import_proof import history, own_mistakes
 from envcheck.diagnose.import_proof.guards import Truth
-from envcheck.diagnose.import_proof.stack import distribution
 from envcheck.diagnose.import_proof.walk import FailedStep
 from envcheck.diagnose.outcome import Fault
 from envcheck.interfaces.python.record import split, top

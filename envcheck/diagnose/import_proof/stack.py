@@ -10,6 +10,7 @@ from pathlib import Path
 from envcheck.catalog import names
 from envcheck.catalog.declared import declared
 from envcheck.catalog.features import features, version_has
+from envcheck.catalog.providers import distribution, providers
 from envcheck.diagnose.import_proof import neighbours
 from envcheck.interfaces.python.record import Source
 from envcheck.interfaces.python.scope import COVERED, FRAMEWORKS, SCRIPTS
@@ -17,38 +18,7 @@ from envcheck.probe.sources import Installation
 from envcheck.records.facts import Facts, Site
 from envcheck.versions import canonical, parse_version
 
-# Import names that are not their distribution's, with the distributions that provide each.
-_PROVIDERS = {
-    "PIL": ("pillow",),
-    "aiter": ("amd-aiter", "aiter"),
-    "awq": ("autoawq",),
-    "cpuinfo": ("py-cpuinfo",),
-    "cv2": ("opencv-python-headless", "opencv-python", "opencv-contrib-python"),
-    "dateutil": ("python-dateutil",),
-    "fla": ("fla-core", "flash-linear-attention"),
-    "flash_attn_interface": ("flash-attn-3",),
-    "flashinfer": ("flashinfer-python", "flashinfer"),
-    "functorch": ("torch",),
-    "google": ("protobuf",),
-    "grpc": ("grpcio",),
-    "hydra": ("hydra-core",),
-    "lmformatenforcer": ("lm-format-enforcer",),
-    "megatron": ("megatron-core",),
-    "openai_harmony": ("openai-harmony", "oss-harmony"),
-    "opentelemetry": ("opentelemetry-api",),
-    "pkg_resources": ("setuptools",),
-    "pynvml": ("nvidia-ml-py", "pynvml"),
-    "sklearn": ("scikit-learn",),
-    "triton": ("triton", "pytorch-triton", "pytorch-triton-rocm", "triton-rocm", "triton-windows"),
-    "yaml": ("pyyaml",),
-    "zmq": ("pyzmq",),
-}
 _COMMIT = re.compile(r"\+.*(git|\bg?[0-9a-f]{7})")
-
-
-def distribution(package: str) -> str:
-    """The distribution that usually provides an import name."""
-    return _PROVIDERS.get(package, (canonical(package),))[0]
 
 
 class PythonStack:
@@ -62,11 +32,11 @@ class PythonStack:
         self.asked: set[str] = set()  # the distributions that any answer so far rests on
 
     def installed(self, package: str) -> bool | None:
-        providers = _PROVIDERS.get(package, (canonical(package),))
-        self.asked.update(providers)
-        if self._live and not any(map(self._edited, providers)):
+        candidates = providers(package)
+        self.asked.update(candidates)
+        if self._live and not any(map(self._edited, candidates)):
             return self._live.has(package) or canonical(package) in self.facts.packages
-        answers = [self.facts.has(name) for name in providers]
+        answers = [self.facts.has(name) for name in candidates]
         if True in answers:
             return True
         return None if None in answers else False
@@ -79,6 +49,11 @@ class PythonStack:
         listed = (self.facts.packages[name] for name in FRAMEWORKS if self.installed(name))
         required = {canonical(need.name) for each in listed for need in declared(each, self.facts)}
         return True if distribution(package) in {"torch", *required} else None
+
+    def may_be_on_path(self, package: str) -> bool:
+        """Whether the launch files' PYTHONPATH names it, as it often does a checkout of Megatron-LM."""
+        path = self.facts.run.variables.get("PYTHONPATH") if self.facts.run else None
+        return path is not None and package.lower() in str(path.value).lower()
 
     def version(self, package: str) -> str | None:
         self.asked.add(distribution(package))

@@ -1,6 +1,6 @@
 """Where each package keeps its options.
 
-READERS covers TRL, verl, OpenRLHF and ms-swift, and the transformers and vLLM that they pass options to.
+READERS covers TRL, verl, OpenRLHF and ms-swift, and the transformers, vLLM and SGLang that they use.
 The options of any other framework are unknown.
 """
 
@@ -14,6 +14,7 @@ from envcheck.interfaces.options.classes import fields, read_classes
 from envcheck.interfaces.options.flags import flags
 from envcheck.interfaces.options.hydra import compose
 from envcheck.interfaces.options.option import Table, parse
+from envcheck.interfaces.options.vllm_serve import serve_flags
 
 Entries = Iterator[tuple[str, Table | None]]
 
@@ -35,6 +36,11 @@ def _transformers(files: PackageFiles) -> Entries:
 
 def _vllm(files: PackageFiles) -> Entries:
     yield "models", registries.architectures(files)
+    yield "serve", serve_flags(files)
+
+
+def _sglang(files: PackageFiles) -> Entries:
+    yield "models", registries.sglang_architectures(files)
 
 
 def _verl(files: PackageFiles) -> Entries:
@@ -67,6 +73,7 @@ READERS: Mapping[str, Callable[[PackageFiles], Entries]] = {
     "trl": trl.tables,
     "transformers": _transformers,
     "vllm": _vllm,
+    "sglang": _sglang,
     "verl": _verl,
     "openrlhf": _openrlhf,
     "ms-swift": _swift,

@@ -1,4 +1,4 @@
-"""The models that transformers and vLLM know, from the tables in their source."""
+"""The models that transformers, vLLM and SGLang know, from the tables in their source."""
 
 import ast
 import re
@@ -9,6 +9,7 @@ from envcheck.interfaces.options.option import Table, parse
 
 # vLLM also lists models that it has dropped, or that need a plugin.
 _VLLM_TABLE = re.compile(r"_(?!PREVIOUSLY|OOT|ROCM)\w*MODELS?")
+_SGLANG_ENTRIES = re.compile(rb"^ *EntryClass(?:: .*)? = (\[[^\]]*\]|\([^)]*\)|\w+)", re.MULTILINE)
 
 
 def model_types(files: PackageFiles) -> Table:
@@ -19,6 +20,13 @@ def model_types(files: PackageFiles) -> Table:
 def architectures(files: PackageFiles) -> Table:
     names = [f"vllm/model_executor/models/{name}.py" for name in ("registry", "__init__")]
     return _keys(files, names, _VLLM_TABLE)
+
+
+def sglang_architectures(files: PackageFiles) -> Table:
+    """SGLang imports each file in its folder of models, and registers the classes that `EntryClass` names."""
+    sources = (files.read(name) for name in files.names("sglang/srt/models") if name.endswith(".py"))
+    entries = (re.sub(rb"#.*", b"", entry) for source in sources for entry in _SGLANG_ENTRIES.findall(source))
+    return {name.decode(): {} for entry in entries for name in re.findall(rb"\w+", entry)}
 
 
 def _keys(files: PackageFiles, names: Iterable[str], variable: re.Pattern[str]) -> Table:

@@ -17,7 +17,7 @@ def test_the_frameworks_with_an_entry_point_are_those_whose_source_is_read():
 
 
 def test_each_reader_of_options_is_for_a_known_framework_or_its_libraries():
-    assert set(READERS) - {each.distribution for each in frameworks()} == {"transformers", "vllm"}
+    assert set(READERS) - {each.distribution for each in frameworks()} == {"transformers", "vllm", "sglang"}
 
 
 def test_a_framework_with_no_reader_is_not_given_trls_options(tmp_path):

@@ -1,4 +1,4 @@
-"""The run's model against those that the installed transformers and vLLM know."""
+"""The run's model against those that the installed transformers, vLLM and SGLang know."""
 
 from collections.abc import Iterator
 
@@ -24,6 +24,14 @@ def vllm(facts: Facts) -> Iterator[Fault | Unknown]:
     else:
         no_fallback = has(facts, "vllm.transformers_fallback") is False
         yield from _unknown_to(facts, "vllm", facts.model.architecture, sure=no_fallback)
+
+
+def sglang(facts: Facts) -> Iterator[Fault | Unknown]:
+    if facts.model is None:
+        yield rule_facts.unknown("model.type")
+    else:
+        no_fallback = has(facts, "sglang.transformers_fallback") is False
+        yield from _unknown_to(facts, "sglang", facts.model.architecture, sure=no_fallback)
 
 
 def _unknown_to(facts: Facts, package: str, name: str | None, *, sure: bool) -> Iterator[Fault | Unknown]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from envcheck.catalog.providers import distribution, providers
 from envcheck.diagnose.outcome import Fault
 from envcheck.diagnose.run_view import RunView, Unsettled, nearest_multiple, run_check
 
@@ -14,6 +15,12 @@ _NEEDS = {
     "quantization": "bitsandbytes",
     "liger": "liger-kernel",
 }
+# An import name, the options of verl or OpenRLHF that select it, and the values that do.
+_BACK_ENDS = (
+    ("sglang", ("actor_rollout_ref.rollout.name",), "sglang(_async)?"),
+    ("megatron", ("model_engine", "actor_rollout_ref.actor.strategy"), "megatron"),
+    ("ring_flash_attn", ("ring_attn_size", "ds.ring_attn_size"), r"[2-9]|[1-9]\d+"),
+)
 _BITSANDBYTES_OPTIMIZER = re.compile(r"adamw_(bnb_)?8bit|paged_|lion_|ademamix|rmsprop_bnb")
 # Trainer refuses to start a logger that is asked for by name and is not there. Any of the packages will do.
 _LOGGERS = {
@@ -47,12 +54,35 @@ def packages(view: RunView) -> Iterator[Fault]:
         if view.facts.has(_NEEDS[key]) is False:
             view.certain = setting.certain
             yield view.fault(view.where(key), key=key, name=setting.name or key, package=_NEEDS[key])
-    for name, providers in _named_packages(view):
-        if all(view.facts.has(package) is False for package in providers):
+    for name, choices in _named_packages(view):
+        if all(view.facts.has(package) is False for package in choices):
             view.certain = view.run.options[name].certain
-            yield view.fault(view.where(name), key=providers[0], name=name, package=providers[0])
+            yield view.fault(view.where(name), key=choices[0], name=name, package=choices[0])
+    for name, package in _back_ends(view):
+        if _lacks(view, package):
+            view.certain = view.run.options[name].certain
+            label = f"{name}={view.run.options[name].value}"
+            yield view.fault(view.where(name), key=package, name=label, package=distribution(package))
     if unlisted := [_NEEDS[key] for key in used if view.facts.has(_NEEDS[key]) is None]:
         raise Unsettled(unlisted[0])
+
+
+def _back_ends(view: RunView) -> Iterator[tuple[str, str]]:
+    """The first option that selects each back end, and the back end's import name."""
+    given = {name: str(each.value) for name, each in view.run.options.items() if each.known}
+    for package, names, value in _BACK_ENDS:
+        if name := next((name for name in names if re.fullmatch(value, given.get(name, ""))), None):
+            yield name, package
+
+
+def _lacks(view: RunView, package: str) -> bool:
+    """A checkout on the path is no installed package, yet can be imported."""
+    if any(view.facts.has(name) is not False for name in providers(package)):
+        return False
+    from envcheck.diagnose.import_proof.stack import PythonStack  # a healthy run has no need of it
+
+    stack = PythonStack(view.facts)
+    return stack.installed(package) is False and not stack.may_be_on_path(package)
 
 
 def _named_packages(view: RunView) -> Iterator[tuple[str, tuple[str, ...]]]:

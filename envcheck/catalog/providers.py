@@ -1,0 +1,43 @@
+"""Which distribution provides an import name."""
+
+from envcheck.versions import canonical
+
+# Import names that are not their distribution's, with the distributions that provide each.
+_PROVIDERS = {
+    "PIL": ("pillow",),
+    "aiter": ("amd-aiter", "aiter"),
+    "awq": ("autoawq",),
+    "cpuinfo": ("py-cpuinfo",),
+    "cv2": ("opencv-python-headless", "opencv-python", "opencv-contrib-python"),
+    "dateutil": ("python-dateutil",),
+    "fla": ("fla-core", "flash-linear-attention"),
+    "flash_attn_interface": ("flash-attn-3",),
+    "flashinfer": ("flashinfer-python", "flashinfer"),
+    "functorch": ("torch",),
+    "google": ("protobuf",),
+    "grpc": ("grpcio",),
+    "hydra": ("hydra-core",),
+    "lmformatenforcer": ("lm-format-enforcer",),
+    "megatron": ("megatron-core",),
+    "openai_harmony": ("openai-harmony", "oss-harmony"),
+    "opentelemetry": ("opentelemetry-api",),
+    "pkg_resources": ("setuptools",),
+    "pynvml": ("nvidia-ml-py", "pynvml"),
+    "sklearn": ("scikit-learn",),
+    "sgl_kernel": ("sgl-kernel", "sglang-kernel"),
+    "swift": ("ms-swift",),
+    "transfer_queue": ("transferqueue",),
+    "triton": ("triton", "pytorch-triton", "pytorch-triton-rocm", "triton-rocm", "triton-windows"),
+    "yaml": ("pyyaml",),
+    "zmq": ("pyzmq",),
+}
+
+
+def providers(package: str) -> tuple[str, ...]:
+    """The distributions that may provide an import name, the usual one first."""
+    return _PROVIDERS.get(package, (canonical(package),))
+
+
+def distribution(package: str) -> str:
+    """The distribution that usually provides an import name."""
+    return providers(package)[0]
