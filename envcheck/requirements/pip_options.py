@@ -23,7 +23,7 @@ _WITH_A_VALUE = (
     ("--config-settings", "-C"),
     ("--global-option",),
 )
-_FLAGS = ("--no-index", "--pre", "--prefer-binary", "--require-hashes")
+_FLAGS = ("--no-index", "--pre", "--prefer-binary", "--require-hashes", "--no-require-hashes")
 
 
 class OptionError(Exception):
@@ -45,6 +45,8 @@ def split_line(line: str) -> tuple[str, dict[str, list[str]]]:
         options, _ = _parser().parse_args(shlex.split(" ".join(words[first:])))
     except ValueError as error:
         raise OptionError("a quote is not closed") from error
+    if not all(one.startswith(("sha256:", "sha384:", "sha512:")) for one in vars(options)["--hash"] or ()):
+        raise OptionError("--hash takes sha256:, sha384: or sha512: and a digest")
     return " ".join(words[:first]), {name: values for name, values in vars(options).items() if values}
 
 

@@ -17,7 +17,7 @@ from envcheck.versions import canonical
 MAX_LENGTH = 4096
 
 _BARE_PLACE = re.compile(
-    r"[\w+]+://|file:|git@|[./~]|[\w.+-]+(/|\.(whl|zip|tar\.gz|tar\.bz2|tgz)(\[.*\])?\s*(;|$))"
+    r"[\w+]+://|file:|git@|[./~]|[\w.+-]+(/|\.(whl|zip|tar\.gz|tar\.bz2|tgz)\s*(\[.*\])?\s*(;|$))"
 )
 _EXTRAS = re.compile(r"(.+?)\[([\w\s,.-]*)\]")
 _ASSIGNMENT = re.compile(r"(?:export )?\w+ ?=(?!=| ?v?\d+(?:\.|$))")
@@ -25,7 +25,7 @@ _ASSIGNMENT = re.compile(r"(?:export )?\w+ ?=(?!=| ?v?\d+(?:\.|$))")
 
 def read_spec(text: str, location: Location | None, role: Role = "requirement") -> RequirementLine:
     """What an installer would refuse comes back with a `problem`."""
-    text = text.strip()
+    text = text.strip().removesuffix(";")
     requirement = RequirementLine(location, _shown(text), role=role)
     if holds_secret(re.split(r"[\s@:=]", text, maxsplit=1)[0]):
         return replace(requirement, problem="it looks like a token, not a package")
@@ -63,7 +63,7 @@ def split_extras(word: str) -> tuple[str, tuple[str, ...]]:
     found = _EXTRAS.fullmatch(word)
     if found is None:
         return word, ()
-    return found[1], tuple(canonical(name.strip()) for name in found[2].split(",") if name.strip())
+    return found[1].rstrip(), tuple(canonical(name.strip()) for name in found[2].split(",") if name.strip())
 
 
 def local_path(requirement: RequirementLine) -> str | None:
@@ -96,6 +96,8 @@ def _at_place(requirement: RequirementLine, place: str) -> RequirementLine:
     with suppress(InvalidWheelFilename):
         name, *_ = parse_wheel_filename(file)
         return replace(requirement, name=requirement.name or name, text=file, url=place, source="wheel")
+    if file.endswith(".whl"):
+        return replace(requirement, problem="this is not the name of a wheel")
     path = url.path.partition("@")[0].rstrip("/")
     repository = re.search(r"([\w.-]+?)(\.git)?$", path) if "git" in url.scheme else None
     named = egg or repository
