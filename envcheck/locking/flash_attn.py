@@ -41,7 +41,10 @@ def without_useless_flash_attn(options: LockOptions) -> tuple[LockOptions, tuple
     if not why or not others or others == options.request.requirements:
         return options, ()
     variant = "asked" if options.request.flash_attn == "none" else None
-    remarks = reported("lock-leaves-out", options.rules, variant=variant, reason=why)
+    repository = options.request.repository
+    importer = repository.code.imports.get("flash_attn") if repository else None
+    variant = "imported" if importer else variant
+    remarks = reported("lock-leaves-out", options.rules, variant=variant, reason=why, location=importer)
     return replace(options, request=replace(options.request, requirements=others)), remarks
 
 
@@ -75,7 +78,8 @@ def _for_verl(stack: ResolvedStack) -> ResolvedStack:
             lack = f"Its wheel is not to be had: {error}."
     if not within(stack.facts.version("verl"), verl["optional_in"]):
         why = f"verl {stack.facts.version('verl')} cannot do without flash-attn, which this lock lacks"
-        other = _searched(stack, [Bound("verl", verl["optional_in"], why)])
+        is_own = stack.pins["verl"].kind in ("git", "checkout")  # no other release can take its place
+        other = None if is_own else _searched(stack, [Bound("verl", verl["optional_in"], why)])
         if other is None and not unwanted and (whole := _searched(stack, [needed])):
             return with_flash_attn(whole)
         if other is None:
@@ -83,7 +87,7 @@ def _for_verl(stack: ResolvedStack) -> ResolvedStack:
                 reported(
                     "lock-verl-attention",
                     options.rules,
-                    variant="required",
+                    variant=_without_it(options) if is_own else "required",
                     verl=stack.facts.version("verl"),
                     optional_in=verl["optional_in"],
                     reason=lack,
@@ -93,6 +97,11 @@ def _for_verl(stack: ResolvedStack) -> ResolvedStack:
             return _for_verl(other)
         stack = other
     return with_verl_advice(stack, lack)
+
+
+def _without_it(options: LockOptions) -> str:
+    """Whoever asks for none may bring their own build, so the rest is still locked."""
+    return "own-asked" if options.request.flash_attn == "none" else "own"
 
 
 def with_verl_advice(stack: ResolvedStack, lack: str) -> ResolvedStack:

@@ -13,7 +13,7 @@ def lock_lines(lock: Locked, style: TextStyle) -> Iterator[str]:
         return
     yield from headed("locked", f"{len(lock.packages)} packages for {lock.target}", style)
     for name, why in lock.reasons.items() if lock.repair is None else ():
-        yield from wrapped(f"{name} {lock.packages[name]}: {why}", style)
+        yield from wrapped(f"{name} {lock.packages[name]}".rstrip() + f": {why}", style)
     for step in lock.next_steps:
         yield f"{INDENT}next: {printable(step)}"
 
