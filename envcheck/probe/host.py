@@ -13,17 +13,23 @@ _MIB = 2**20
 
 
 def read_host(root: Path = Path("/")) -> Machine:
-    ram = _ram(root)
+    ram, usable = _ram(root), usable_ram(root)
     cuda_home = _cuda_home(root)
     return Machine(
         system=platform.system(),
         arch=platform.machine(),
         ram_mib=ram and ram // _MIB,
-        ram_limit_mib=ram and min([ram, *_cgroup_limits(root)]) // _MIB,
+        ram_limit_mib=usable and usable // _MIB,
         shm_mib=_shm_mib(root),
         nvcc=_nvcc_version(cuda_home) if cuda_home else None,
         cuda_home=str(cuda_home) if cuda_home else None,
     )
+
+
+def usable_ram(root: Path = Path("/")) -> int | None:
+    """In bytes, within any limit of this process's control group."""
+    ram = _ram(root)
+    return ram and min([ram, *_cgroup_limits(root)])
 
 
 def _ram(root: Path) -> int | None:

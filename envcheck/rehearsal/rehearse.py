@@ -5,16 +5,16 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import cache
-from pathlib import Path
 
 from envcheck.catalog.rules import Rule
 from envcheck.probe.interpreter import Interpreter
 from envcheck.records.facts import Facts
 from envcheck.records.findings import Report
 from envcheck.rehearsal.attempt import Attempt, attempt
+from envcheck.rehearsal.control import control_passes
 from envcheck.rehearsal.fetch import NotFetched, fetch
 from envcheck.rehearsal.log_file import Log
-from envcheck.rehearsal.request import Launch, Request
+from envcheck.rehearsal.request import Request
 from envcheck.rehearsal.verdict import Verdict
 
 _MOST_FETCHES = 8
@@ -31,17 +31,8 @@ def run_rehearsal(
     with closing(Log()) as log:
         progress(f"The log is {log.path}")
         tried = _attempt_with_fetches(request, interpreter, log, progress)
-
-        def control_passes() -> bool:
-            progress("Running envcheck's own control, to tell whose fault this is")
-            command = (str(request.python), "-I", "-m", "envcheck_rehearsal.control", *tried.events.control)
-            deadline = time.monotonic() + request.timeout
-            events = attempt(
-                request, Launch(command, Path("/tmp")), interpreter, log, _quiet, deadline
-            ).events
-            return events.is_finished() and "update" in events.passed and not events.failures
-
-        report = Verdict(tried, request.launch.folder, rules, cache(facts), cache(control_passes)).report()
+        control = cache(lambda: control_passes(request, interpreter, tried.events.control, log, progress))
+        report = Verdict(tried, request.launch.folder, rules, cache(facts), control).report()
     return replace(report, log=str(log.path))
 
 
@@ -65,7 +56,3 @@ def _attempt_with_fetches(
         if fetched == request.settings.fetched:
             return tried
         request = replace(request, settings=replace(request.settings, fetched=fetched))
-
-
-def _quiet(_: str) -> None:
-    """The control's stages are not the user's."""

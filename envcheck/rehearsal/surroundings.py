@@ -7,11 +7,11 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+from envcheck.probe.host import usable_ram
 from envcheck.probe.interpreter import Interpreter
 from envcheck.rehearsal import credentials
 from envcheck.rehearsal.kit import Kit
 from envcheck.rehearsal.request import Launch, Request
-from envcheck.sandbox.processes import available_bytes
 from envcheck.sandbox.spec import Spec
 
 _MOST_MEMORY = 32 * 2**30
@@ -44,7 +44,9 @@ def sandbox_for(request: Request, launch: Launch, interpreter: Interpreter, kit:
         files.update(credentials.dotenv_files(launch.folder))
     writable = [launch.folder, Path.home(), kit.folder, *sites]
     places = [*writable, *launch.files, request.python, *map(Path, interpreter.sys_path)]
-    places += [entry for entry in launch.folder.iterdir() if entry.is_symlink()]
+    # A project may lie in /tmp itself.
+    is_private = str(launch.folder) in ("/tmp", "/dev/shm")
+    places += [entry for entry in launch.folder.iterdir() if is_private or entry.is_symlink()]
     texts = [
         *(str(form) for place in places for form in (place.absolute(), place.resolve())),
         *launch.command,
@@ -53,7 +55,7 @@ def sandbox_for(request: Request, launch: Launch, interpreter: Interpreter, kit:
         *_settings_texts(launch),
     ]
     named = {entry for text in texts for entry in PRIVATE_ENTRY.findall(text)} - {"/tmp/ray"}
-    memory = min(available_bytes() * 3 // 4, _MOST_MEMORY)
+    memory = min((usable_ram() or _MOST_MEMORY) * 3 // 4, _MOST_MEMORY)
     return Spec(
         command=list(launch.command),
         folder=str(launch.folder),

@@ -53,17 +53,3 @@ def descendants(ancestor: int) -> list[Process]:
     for process in found:
         found.extend(children.pop(process.pid, ()))
     return found
-
-
-def available_bytes() -> int:
-    """The memory that is free for us, within any limit of our control group, such as a Slurm job's."""
-    lines = Path("/proc/meminfo").read_text().splitlines()
-    limits = [int(line.split()[1]) * 1024 for line in lines if line.startswith("MemAvailable:")]
-    for line in Path("/proc/self/cgroup").read_text().splitlines():
-        _, controllers, group = line.split(":", 2)
-        # Version 2 names no controller.
-        name = "memory.limit_in_bytes" if controllers else "memory.max"
-        for folder in (Path(group), *Path(group).parents):
-            with suppress(OSError, ValueError):  # "max" is no limit
-                limits.append(int(Path(f"/sys/fs/cgroup/{controllers}{folder}", name).read_text()))
-    return min(limits)

@@ -55,6 +55,17 @@ def _fsdp_without_offloading(module: Any) -> None:
     instead_of(module.FlatParamHandle, "to_cpu")(lambda *_: nullcontext())
 
 
+@after_import("accelerate.utils.dataclasses", tested="accelerate 1.4 to 1.16")
+def _fsdp_without_broadcast(module: Any) -> None:
+    """Loading on one rank and sending to the others works only on GPUs, so each rank loads the model."""
+
+    @instead_of(module.FullyShardedDataParallelPlugin, "__post_init__")
+    def load_everywhere(original: Any, plugin: Any) -> None:
+        plugin.sync_module_states = plugin.cpu_ram_efficient_loading = False
+        os.environ["FSDP_CPU_RAM_EFFICIENT_LOADING"] = "false"
+        original(plugin)
+
+
 @after_import("accelerate.state", tested="accelerate 1.4 to 1.16")
 def _accelerate_as_on_gpus(state: Any) -> None:
     """accelerate shards a model only when it takes the ranks for GPUs."""

@@ -28,6 +28,7 @@ def _load_tiny_models(modeling: Any) -> None:
         name = pretrained_model_name_or_path
         if name is None:
             return original(cls, name, *args, **kwargs)
+        os.environ["FSDP_CPU_RAM_EFFICIENT_LOADING"] = "false"  # as distributed.py explains
         with events.during("model"):
             config = _config_of(cls, name, kwargs)
             _suit_to_the_cpu(kwargs, config)
