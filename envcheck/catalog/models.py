@@ -43,6 +43,7 @@ def from_config(name: str, config: Mapping[str, Any]) -> Model:
         or None,
         dense_layers=_size(text, "first_k_dense_replace") or 0,
         tower_parameters=sum(_tower(text.get(key)) for key in ("vision_config", "audio_config")) or None,
+        bits=_bits(config.get("quantization_config")),
         remote_code="auto_map" in config,
     )
 
@@ -68,6 +69,18 @@ def _word(value: object) -> str | None:
 
 def _size(config: Mapping[str, Any], *keys: str) -> int | None:
     return next((config[key] for key in keys if type(config.get(key)) is int and config[key] > 0), None)
+
+
+def _bits(quantization: object) -> int | None:
+    """bitsandbytes has a switch for each width, and GPTQ and AWQ a number."""
+    if not isinstance(quantization, dict):
+        return None
+    if quantization.get("load_in_4bit"):
+        return 4
+    if quantization.get("load_in_8bit") or quantization.get("quant_method") == "fp8":
+        return 8
+    bits = _size(quantization, "bits")
+    return bits if bits in (4, 8) else None
 
 
 def _tower(config: object) -> int:

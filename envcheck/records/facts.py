@@ -121,6 +121,7 @@ class Model:
     shared_intermediate: int | None = None  # of the experts that every token passes
     dense_layers: int = 0  # the first layers of an MoE, which have no experts
     tower_parameters: int | None = None  # of the vision and audio encoders
+    bits: int | None = None  # of a checkpoint that is stored quantized
     remote_code: bool = False  # it brings its own code (auto_map)
 
 

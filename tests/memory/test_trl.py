@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 from pytest import approx
@@ -87,6 +88,26 @@ def test_qlora_quantizes_the_layers_but_not_the_embeddings(trl, parts):
     ends = 2 * 152064 * 3584
     report = trl(f"{BF16} --use_peft --load_in_4bit", "Qwen/Qwen2.5-7B")
     assert parts(report, "load")["weights"] == approx(((QWEN_7B - ends) * 4.5 / 8 + 2 * ends) / GIB, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("stored", "flag"),
+    [
+        ({"quant_method": "bitsandbytes", "load_in_4bit": True}, "--load_in_4bit"),
+        ({"quant_method": "awq", "bits": 4}, "--load_in_4bit"),
+        ({"quant_method": "bitsandbytes", "load_in_4bit": False, "load_in_8bit": True}, "--load_in_8bit"),
+    ],
+)
+def test_a_checkpoint_that_is_stored_quantized_weighs_what_its_config_says(trl, parts, stored, flag):
+    config = {"model_type": "qwen2", "hidden_size": 5120, "intermediate_size": 27648, "vocab_size": 152064}
+    config |= {"num_hidden_layers": 64, "num_attention_heads": 40, "num_key_value_heads": 8}
+
+    def weights(flags, **more):
+        Path("ours").mkdir(exist_ok=True)
+        Path("ours/config.json").write_text(json.dumps(config | more))
+        return parts(trl(f"{BF16} --use_peft {flags}", "./ours"), "load")["weights"]
+
+    assert weights("", quantization_config=stored) == weights(flag) < 0.6 * weights("")
 
 
 def test_a_colocated_vllm_holds_its_share_through_the_update_unless_it_sleeps(trl, parts):

@@ -51,7 +51,7 @@ def read_trl(reader: Reader) -> TrlWorkload:
     )
     rank = reader.get("lora_rank", 16, 1) if reader.get("lora", trainer == "unsloth", True) else 0
     bits = {"4bit": 4, "8bit": 8}.get(reader.setting("quantization", ""), 0)
-    bits = bits or (4 if _QUANTIZED_NAME.search(reader.model.name) else 0)
+    bits = bits or reader.model.bits or (4 if _QUANTIZED_NAME.search(reader.model.name) else 0)
     precision = reader.get("precision", "bf16" if release.has("trl.bf16_by_default") else "fp32", "bf16")
     weight_bytes = _weight_bytes(reader, release, trainer, bits)
     beta = reader.option(
