@@ -1,25 +1,37 @@
 """The report as GitHub Actions' workflow commands, which become annotations on a pull request."""
 
 import hashlib
+import posixpath
 
-from envcheck.records.findings import Finding, Report
+from envcheck.records.findings import Finding, Report, Severity
 from envcheck.records.plan import FixPlan
-from envcheck.report.as_text import parts, summary
+from envcheck.report.as_text import render_text
 from envcheck.report.layout import TextStyle, printable
 from envcheck.report.plan import edit_lines, heading, sentences, worth_showing
 
 _COMMANDS = {"error": "error", "warning": "warning", "note": "notice"}
+# A step keeps this many annotations of each kind.
+_KEPT = 10
 
 
 def render_github(report: Report, style: TextStyle) -> str:
-    lines = list(map(_finding, report.findings))
-    failed = (stage for stage in report.stages or () if stage.status == "failed")
-    lines += (_command("error", {"title": f"{one.name} failed"}, one.detail.splitlines()) for one in failed)
-    if rest := "\n\n".join(parts(report, style)):
-        # The runner obeys commands in any output, until it meets this token, which the text cannot hold.
-        token = hashlib.sha256(rest.encode()).hexdigest()[:32]
-        lines += [f"::stop-commands::{token}", rest, f"::{token}::"]
-    return "\n".join([*lines, summary(report, style), *map(_plan, worth_showing(report.plans))])
+    """Annotations, the whole report as text for the step's log, and last the plans."""
+    failed = [stage for stage in report.stages or () if stage.status == "failed"]
+    plans = list(map(_plan, worth_showing(report.plans)))
+    errors = [_command("error", {"title": f"{one.name} failed"}, one.detail.splitlines()) for one in failed]
+    annotations = [
+        *[*errors, *_findings(report, "error")][:_KEPT],
+        *_findings(report, "warning")[:_KEPT],
+        *_findings(report, "note")[: max(0, _KEPT - len(plans))],
+    ]
+    text = render_text(report, style)
+    # The runner obeys commands in any output, until it meets this token, which the text cannot hold.
+    token = hashlib.sha256(text.encode()).hexdigest()[:32]
+    return "\n".join([*annotations, f"::stop-commands::{token}", text, f"::{token}::", *plans])
+
+
+def _findings(report: Report, severity: Severity) -> list[str]:
+    return [_finding(finding) for finding in report.findings if finding.severity == severity]
 
 
 def _plan(plan: FixPlan) -> str:
@@ -30,7 +42,8 @@ def _plan(plan: FixPlan) -> str:
 def _finding(finding: Finding) -> str:
     properties: dict[str, object] = {}
     if finding.location:
-        properties = {"file": finding.location.file, "line": finding.location.line}
+        # GitHub matches the path as text, so req/../base.txt would mark no file.
+        properties = {"file": posixpath.normpath(finding.location.file), "line": finding.location.line}
     properties["title"] = f"{finding.title} [{finding.id}]"
     excerpt = (f"| {line}" for line in (finding.excerpt or "").splitlines())
     message = [*excerpt, finding.detail, f"fix: {finding.fix}", *finding.sources[:1]]

@@ -61,7 +61,17 @@ def test_github_sees_one_command_for_a_finding(text):
     first, stop, *rest = render(report_of(text), "github", TextStyle(verbose=True)).split("\n")
     properties = first.removeprefix("::error ").partition("::")[0].split(",")
     assert [one.partition("=")[0] for one in properties] == ["file", "line", "title"]
-    assert rest.index(f"::{stop.removeprefix('::stop-commands::')}::") == len(rest) - 2
+    assert rest.index(f"::{stop.removeprefix('::stop-commands::')}::") == len(rest) - 1
+
+
+def test_github_logs_the_findings_that_it_has_no_annotations_for():
+    at = Location("req/../base.txt", 3)
+    findings = tuple(
+        Finding("a", "error", f"fault {n}!", "why", "how", "rule", location=at) for n in range(12)
+    )
+    annotations, _, log = render(Report(findings), "github", TextStyle()).partition("::stop-commands::")
+    assert annotations.count("::error file=base.txt,line=3,") == 10
+    assert all(finding.title in log for finding in findings)
 
 
 def test_a_failed_stage_is_an_annotation():
