@@ -101,6 +101,8 @@ def _fetched(url: str, index: Index, settings: IndexSettings) -> list[dict[str, 
             raise UnreachableError(f"{index.in_words} is down ({response.status_code} {response.reason})")
         is_json = "json" in response.headers.get("Content-Type", "")
         return list(response.json()["files"] if is_json else _links(response.text))
+    except UnreachableError:
+        raise
     except (requests.RequestException, OSError, ValueError, LookupError, TypeError) as error:
         # The error's own text holds the URL.
         raise UnreachableError(f"{index.in_words} does not answer ({type(error).__name__})") from None

@@ -5,6 +5,8 @@ import hashlib
 import io
 import json
 import os
+import re
+import tarfile
 import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -34,7 +36,10 @@ def wheel(name, version, requires=(), tag="py3-none-any"):
 
 
 class Index(ThreadingHTTPServer):
-    """Serves /simple with dates, /undated and /private without, and any other folder as a list of links."""
+    """Serves /simple with dates, /undated and /private without, and any other folder as a list of links.
+
+    /md5 is /simple with only MD5 hashes, and a folder such as /503 answers with that status.
+    """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
@@ -46,13 +51,25 @@ class Index(ThreadingHTTPServer):
         path = self.put(f"simple/{name}", name, version, *requires, tag=tag)
         self.dates[path] = day or str(release.date if release else "2020-01-01")
 
+    def publish_source(self, name, version, files, day="2020-01-01"):
+        """An sdist that holds these files, by name."""
+        stem, data = f"{name.replace('-', '_')}-{version}", io.BytesIO()
+        with tarfile.open(fileobj=data, mode="w:gz") as archive:
+            for file, text in files.items():
+                entry = tarfile.TarInfo(f"{stem}/{file}")
+                entry.size = len(text.encode())
+                archive.addfile(entry, io.BytesIO(text.encode()))
+        path = f"/simple/{name}/{stem}.tar.gz"
+        self.files[path], self.dates[path] = data.getvalue(), day
+        return path
+
     def put(self, folder, name, version, *requires, tag="py3-none-any"):
         file, data = wheel(name, version, requires, tag)
         self.files[f"/{folder}/{file}"] = data
         return f"/{folder}/{file}"
 
-    def digest(self, path):
-        return hashlib.sha256(self.files[path]).hexdigest()
+    def digest(self, path, kind="sha256"):
+        return hashlib.new(kind, self.files[path]).hexdigest()
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -60,8 +77,11 @@ class Handler(BaseHTTPRequestHandler):
         server, path = self.server, unquote(self.path)
         if path.startswith("/private/") and self.headers["Authorization"] != f"Basic {_PASSWORD}":
             return self.answer(401, b"")
+        if (status := path.split("/")[1]).isdigit() and len(status) == 3:
+            return self.answer(int(status), b"")
+        kind = "md5" if path.startswith("/md5/") else "sha256"
         dated = path.startswith("/simple/")
-        path = path.replace("/undated/", "/simple/").replace("/private/", "/simple/")
+        path = re.sub(r"^/(undated|private|md5)/", "/simple/", path)
         if path in server.files:
             server.fetched += [path] * (self.command == "GET")
             return self.answer(200, server.files[path])
@@ -69,7 +89,9 @@ class Handler(BaseHTTPRequestHandler):
         if not listed:
             return self.answer(404, b"")
         if not dated:
-            links = (f'<a href="{quote(each)}#sha256={server.digest(each)}">file</a>' for each in listed)
+            links = (
+                f'<a href="{quote(each)}#{kind}={server.digest(each, kind)}">file</a>' for each in listed
+            )
             return self.answer(200, "".join(links).encode(), "text/html")
         files = [
             {

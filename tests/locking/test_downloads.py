@@ -67,7 +67,7 @@ def test_pytorchs_index_in_a_requirements_file_becomes_a_url(lock, server, arm):
 
 
 def test_a_file_that_differs_from_its_listed_hash_is_refused(lock, server, arm, monkeypatch):
-    monkeypatch.setattr(server, "digest", lambda path: "0" * 64)
+    monkeypatch.setattr(server, "digest", lambda *_: "0" * 64)
     with pytest.raises(InputError, match="hash"):
         lock("torch==2.10.0+cu126", gpu="GH200", arch="aarch64")
 
