@@ -25,7 +25,8 @@ def correct(completions, answer, **_):
 
 
 def planned(completions, **_):
-    return [float(bool(re.match(r"\\[plan\\] .+ \\[result\\] \\d+$", one[0]["content"]))) for one in completions]
+    pattern = r"\\[plan\\] .+ \\[result\\] \\d+$"
+    return [float(bool(re.match(pattern, one[0]["content"]))) for one in completions]
 
 
 class Trainer(GRPOTrainer):

@@ -6,6 +6,7 @@ import copy
 import json
 import os
 from contextlib import nullcontext
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -101,10 +102,27 @@ def _deepspeed_on_the_cpu(deepspeed: Any) -> None:
             if isinstance(given, dict):
                 kwargs[name] = copy.deepcopy(given)
                 suit_zero_to_the_cpu(kwargs[name])
+                if kwargs[name].get("zero_optimization", {}).get("stage") == 3:
+                    _infer_without_inference_mode()
         return original(*args, **kwargs)
 
     instead_of(deepspeed, "initialize")(with_cpu_config)
     instead_of(deepspeed.zero.Init, "__init__")(with_cpu_config)
+
+
+@cache
+def _infer_without_inference_mode() -> None:
+    """gloo gathers weights in a thread of its own, which may not write to an inference tensor."""
+    import torch
+
+    @instead_of(torch.inference_mode, "__enter__")
+    def enter(_: Any, context: Any) -> None:
+        context.had_gradients = torch.is_grad_enabled()
+        torch.set_grad_enabled(not context.mode)
+
+    instead_of(torch.inference_mode, "__exit__")(
+        lambda _, context, *__: torch._C._set_grad_enabled(context.had_gradients)
+    )
 
 
 def suit_zero_to_the_cpu(config: dict[str, Any]) -> None:
