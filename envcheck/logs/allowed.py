@@ -45,6 +45,12 @@ def allowed(remedies: Iterable[Remedy], facts: Facts) -> Iterator[Remedy]:
     yield from conflicts
 
 
+def or_keep(remedy: Remedy, facts: Facts) -> str:
+    """A clause that offers an older release after advice in words; empty if a framework forbids it."""
+    specs = next(allowed([remedy], facts)).install
+    return f"; or keep {specs[0]}" if specs else ""
+
+
 def broken_limit(facts: Facts, after: Facts) -> str | None:
     """In words, a framework's requirement that a change breaks by the dependencies that it brings."""
     for framework, limit in _limits(after, ()):
@@ -58,7 +64,21 @@ def broken_limit(facts: Facts, after: Facts) -> str | None:
 def _limits(facts: Facts, moved: Collection[str]) -> Iterator[tuple[str, Requirement]]:
     for name in (each.distribution for each in frameworks()):
         if name in facts.packages and name not in moved:
-            yield from ((name, limit) for limit in declared(facts.packages[name], facts) if limit.specifier)
+            limits = declared(facts.packages[name], facts) or _floors(name, facts)
+            yield from ((name, limit) for limit in limits if limit.specifier)
+
+
+def _floors(name: str, facts: Facts) -> list[Requirement]:
+    """A release past the index, or a build from source, needs at least what the one before it did."""
+    here = facts.version(name)
+    earlier = [each.version for each in index.releases(name) if within(here, f">={each.version}")]
+    limits = declared(Package(name, earlier[-1]), facts) if earlier else []
+    return [
+        Requirement(f"{limit.name}{bound}")
+        for limit in limits
+        for bound in limit.specifier
+        if bound.operator == ">="
+    ]
 
 
 def _is_empty(requirement: Requirement) -> bool:

@@ -14,7 +14,7 @@ _FRAMES = (
     re.compile(
         r"^(?:File |│ )(?P<path>[~/A-Z][^:]*(?::\\[^:]*)?\.py):(?P<line>\d+)(?:,? in (?P<function>[\w.<>]+))?"
     ),
-    re.compile(r"^(?P<path>[~/]\S+\.py) in (?P<function>[\w<>]+)\((?P<line>)"),  # Colab
+    re.compile(r"^(?P<path>[~/]\S+\.py) in (?P<function>[\w<>]+|<cell line: \d+>)\((?P<line>)"),  # Colab
     re.compile(r"^File (?P<path><\w+>):(?P<line>\d+), in (?P<function>[\w.]+)"),
     re.compile(r"^(?P<path>Cell In ?\[\d+\]), line (?P<line>\d+)(?P<function>)"),
 )

@@ -14,9 +14,7 @@ _ODD_SPACE = re.compile(r"[\xa0\u2000-\u200a\u202f\u205f\u3000]|&nbsp;")
 _INDENT = re.compile(r"^[ \t]*(?=\S)", re.MULTILINE)
 # A record of Docker's json-file driver, whose end may be cut off.
 _RECORD = re.compile(r'\{(?:"\w+": ?"[^"]*", ?)*"log": ?"([^"\\]*(?:\\(?:u[\da-fA-F]{4}|[^u])[^"\\]*)*)')
-_LINK = re.compile(
-    r"\[([^\[\]\n]{1,300})\]\((?:vscode|https://vscode|file:|https://localhost)[^)\s]{0,999}\)"
-)
+_LINK = re.compile(r"\[([^\[\]\n]{1,300})\]\((?:vscode|https?:|file:)[^)\s]{0,999}\)")
 # Markdown shows a traceback outside a code block as one line, and that is how it gets copied.
 _RUN_TOGETHER = re.compile(r'Traceback \(most recent call last\): +(?:\[rank\d+\]: +)?File "')
 _LINE_BREAK = re.compile(

@@ -17,31 +17,21 @@ _LOOKS = 40  # per mark and chunk, which bounds the time that a log full of erro
 # Signs of an error. Each costs a pass over the whole log, so there are few. None holds a space, which a
 # paste may have turned into another character.
 _MARKS = (b"Traceback", b"rror:", b"dumped)", b"Killed")
-# These too are looked for where training has stopped, and where the others are too many to look at.
+# Where those are too many to look at, these pick out the errors that were not caught.
 _FATAL_MARKS = (
     b"]: Traceback",
-    b"<module>",
-    b"u003cmodule",  # as Docker's JSON spells it
+    b"module>",
+    b"module\\u003e",
     b"OutOfMemoryError",
     b"overrides:",
     b"slurmstepd",
-    b"killed",
-    b"-kill",
-    b"exitcode",
-    b"exits",
-    b"Segmentation",
-    b"Floating",
-    b"Illegal",
-    b"Bus",
-    b"SIG",
-    b"Caught",
-    b"Watchdog",
-    b"Assertion",
-    b"what():",
-    b"ERROR:",
-    b"WARN ",
 )
-_TRAINING = re.compile(rb"""loss\\?['"]|step:\d|%\|""")
+# A process can die with none of those, so these are looked for wherever training does not go on.
+_DEATH_MARKS = (
+    *(b"killed", b"-kill", b"exitcode", b"exits", b"Segmentation", b"Floating", b"Illegal", b"Bus", b"SIG"),
+    *(b"Caught", b"Watchdog", b"Assertion", b"what():", b"ERROR:"),
+)
+_TRAINING = re.compile(rb"""loss\\?['"]|step:\d|%\||iteration +\d""")
 
 
 class Passage(NamedTuple):
@@ -97,7 +87,7 @@ def _new_errors(chunk: bytes, following: bytes, seen: dict[bytes, set[bytes]]) -
 def _marks(chunk: bytes, following: bytes) -> Iterator[tuple[int, bytes]]:
     """The position of each sign of an error that starts in this chunk, with the sign."""
     goes_on = _TRAINING.search(following[-_AFTER:])
-    marks = list(_MARKS if goes_on else _MARKS + _FATAL_MARKS)
+    marks = list(_MARKS if goes_on else _MARKS + _DEATH_MARKS)
     for mark in marks:
         edge = max(len(chunk) - len(mark) + 1, 0)
         if (across := (chunk[edge:] + following[: len(mark) - 1]).find(mark)) >= 0:
@@ -109,7 +99,7 @@ def _marks(chunk: bytes, following: bytes) -> Iterator[tuple[int, bytes]]:
                 break
             yield at, mark
         else:
-            if len(marks) == len(_MARKS):
+            if mark in _MARKS and _FATAL_MARKS[0] not in marks:
                 marks += _FATAL_MARKS
 
 

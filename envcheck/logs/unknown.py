@@ -90,4 +90,6 @@ def _search(error: Error) -> str:
     phrase = " ".join(max(stretches, key=len))
     package = next((name for name in packages_in(error.frames) if name not in _EVERYWHERE), "")
     function = innermost.function if innermost and package and len(phrase.split()) < 4 else ""
-    return " ".join(filter(None, (package, kind, f'"{phrase}"' if phrase else "", function.strip("<>"))))
+    return " ".join(
+        filter(None, (package, kind, f'"{phrase}"' if phrase else "", "" if "<" in function else function))
+    )

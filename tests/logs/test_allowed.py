@@ -25,6 +25,11 @@ def test_a_version_check_is_blamed_on_the_package_that_asked_for_it(traceback, e
     assert "llamafactory 0.9.5 requires trl" in found.fix
 
 
+def test_a_release_past_the_index_is_not_sent_below_what_the_last_one_needed(traceback, explained):
+    fix = explained(traceback(refusal("transformers<4.40"), "train.py:<module>", CHECK), "trl==99.0")[0].fix
+    assert "trl 99.0 requires transformers>=" in fix
+
+
 def test_torch_is_not_blamed_for_a_look_up_that_it_only_passed_on(traceback, explained):
     error = "AttributeError: 'AutoModelForCausalLMWithValueHead' object has no attribute 'warnings_issued'"
     log = traceback(error, "trl/trainer/grpo_trainer.py:__init__", "torch/nn/modules/module.py:__getattr__")

@@ -37,6 +37,10 @@ def _bars(step: int) -> str:
     return f"\r {step % 100}%|████      | {step}/99999 [04:16<13:02:24, 25.43s/it]"
 
 
+def _waiting(step: int) -> str:
+    return f"node1:41{step % 8}:{step} [3] NCCL INFO Channel 00/02 : 3[3] -> 4[4] via P2P/CUMEM/read\n"
+
+
 def _errors(step: int) -> str:
     name = "".join(chr(97 + int(digit)) for digit in str(step))
     return (
@@ -45,7 +49,12 @@ def _errors(step: int) -> str:
     )
 
 
-LOGS: dict[str, Callable[[int], str]] = {"training": _steps, "one line": _bars, "full of errors": _errors}
+LOGS: dict[str, Callable[[int], str]] = {
+    "training": _steps,
+    "one line": _bars,
+    "no steps": _waiting,
+    "full of errors": _errors,
+}
 
 
 def _write(path: Path, line: Callable[[int], str], megabytes: int) -> None:

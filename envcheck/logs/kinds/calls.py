@@ -10,6 +10,7 @@ from envcheck.catalog.rules import Remedy
 from envcheck.diagnose.outcome import Fault
 from envcheck.diagnose.wording import command
 from envcheck.interfaces.python.record import Definition, Signature
+from envcheck.logs.allowed import or_keep
 from envcheck.logs.failures import Error
 from envcheck.logs.frames import askers, caller, package_named, packages_in
 from envcheck.logs.kinds.lookup import defined, name_history, or_by_date, owner_of, user_of
@@ -81,7 +82,7 @@ def stale_override(groups: Mapping[str, str], error: Error, facts: Facts) -> Fau
         newer = Remedy(f"{command('install', [owner], facts)} --upgrade")
         remedies = (newer,) if is_newer(owner, base, facts) else (*held_back, newer)
     else:
-        keep = f"; or keep {older.remedies[0].install[0]}" if older.remedies else ""
+        keep = or_keep(older.remedies[0], facts) if older.remedies else ""
         remedies = (Remedy(f"In your trainer, declare it as `{declared}`{keep}."),)
     values = {
         "override": f"{party(owner, facts)}'s {callee}" if owner else f"Your {callee}",

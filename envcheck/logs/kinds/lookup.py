@@ -41,6 +41,9 @@ def name_history(
     found: dict[str, Definition] = {}
     for version in every:
         source = names.source(package, version)
+        owner = name.rpartition(".")[0]
+        if source and owner and source.definition(module, owner).kind != "class":
+            continue
         if source and all(exists(source.definition(parent, "")) for parent in parents):
             found[version] = source.definition(module, name)
     possible = [version for version, definition in found.items() if test(definition)]

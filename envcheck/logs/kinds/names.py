@@ -9,6 +9,7 @@ from envcheck.catalog import index
 from envcheck.catalog.frameworks import frameworks, leading_packages
 from envcheck.catalog.rules import Remedy
 from envcheck.diagnose.outcome import Fault
+from envcheck.logs.allowed import or_keep
 from envcheck.logs.failures import Error
 from envcheck.logs.frames import askers, caller, is_own, own_frame, package_named, packages_in, place
 from envcheck.logs.kinds.lookup import defined, exists, name_history, or_by_date, owner_of, user_of
@@ -69,8 +70,10 @@ def missing_name(groups: Mapping[str, str], error: Error, facts: Facts) -> Fault
     if owner and not advice.remedies:
         return None  # as likely a mistake in the caller as a matter of versions
     remedies = advice.remedies
-    if yours := next(filter(is_own, askers(error.frames)[:1]), None):
+    if remedies and (yours := next(filter(is_own, askers(error.frames)[:1]), None)):
         remedies = tuple(replace(each, text=f"or do without {shown} at {place(yours)}") for each in remedies)
+        if owner and "<" in remedies[0].install[0]:  # an attribute that went is no reason to go back
+            remedies = (Remedy(f"Do without {shown} at {place(yours)}{or_keep(remedies[0], facts)}."),)
     last = Remedy(
         f"Reinstall {giver}, and check that no file or folder of yours is named {module.partition('.')[0]}."
         if taker == giver or "._" in module or (advice.story and not advice.remedies)

@@ -88,11 +88,10 @@ def failed_reward(_: Mapping[str, str], error: Error, facts: Facts) -> Fault | N
 def missing_column(groups: Mapping[str, str], error: Error, facts: Facts) -> Fault | None:
     column = groups["column"]
     frame = next(iter(askers(error.frames)), None)
-    source = error.source_at(frame) if frame else ""
     in_verl = "verl/" in error.text or (not error.frames and column != "prompt")
     if in_verl and column in _VERL_COLUMNS:
         fix = f"Add {column} to every row of the training and validation files: {_VERL_COLUMNS[column]}."
-    elif "said" in groups or _reads_a_row(frame, source, column):
+    elif "said" in groups or _reads_a_row(error, column):
         fix = f"Add {column} to every split, or rename yours: dataset.rename_column(OLD, '{column}')."
     else:
         return None
@@ -100,11 +99,16 @@ def missing_column(groups: Mapping[str, str], error: Error, facts: Facts) -> Fau
     return Fault({"column": column, "reader": reader}, key=column, remedies=(Remedy(fix),))
 
 
-def _reads_a_row(frame: Frame | None, source: str, column: str) -> bool:
-    row = rf"\b(?:{_ROW_NAMES})(?:\[|\.pop\()['\"]{column}['\"]"
-    if frame is None or not _READS_DATA.search(f"{frame.path}:{frame.function}"):
-        return bool(frame and is_own(frame) and re.search(rf"\b(?:x|examples?|row)\[['\"]{column}", source))
-    return column == "prompt" or bool(re.search(row, source))
+def _reads_a_row(error: Error, column: str) -> bool:
+    inner = askers(error.frames)[:2]  # a comprehension has a frame of its own
+    if not inner:
+        return False
+    reads_data = any(_READS_DATA.search(f"{frame.path}:{frame.function}") for frame in inner)
+    if reads_data and column == "prompt":
+        return True
+    in_reward = any(_calls_a_reward(error, frame) for frame in error.frames)
+    rows = _ROW_NAMES if reads_data or in_reward else "examples?|row"
+    return bool(re.search(rf"\b(?:{rows})(?:\[|\.pop\()['\"]{column}['\"]", error.source_at(inner[0])))
 
 
 def _calls_a_reward(error: Error, frame: Frame) -> bool:
