@@ -55,7 +55,8 @@ def _margin(text: str) -> int:
 
 def _terminal_width(text: str) -> int | None:
     """Text that is copied out of tmux or screen is broken at the window's edge."""
-    width, full = 0, set()
+    width = 0
+    full: set[str] = set()
     for line in _split(text):
         if len(line) > width:
             width, full = len(line), set()

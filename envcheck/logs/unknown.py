@@ -87,9 +87,10 @@ def _search(error: Error) -> str:
     if innermost and not said:
         said = error.source_at(innermost)
     stretches = (each.strip(" ,:;.(=").split()[:_SEARCH_WORDS] for each in _PARTICULAR.split(quoted(said)))
-    phrase = " ".join(max(stretches, key=len))
+    longest = max(stretches, key=len)
+    phrase = " ".join(longest)
     package = next((name for name in packages_in(error.frames) if name not in _EVERYWHERE), "")
-    function = innermost.function if innermost and package and len(phrase.split()) < 4 else ""
+    function = innermost.function if innermost and package and len(longest) < 4 else ""
     return " ".join(
         filter(None, (package, kind, f'"{phrase}"' if phrase else "", "" if "<" in function else function))
     )

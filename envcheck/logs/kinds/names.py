@@ -108,10 +108,12 @@ def unset_attribute(groups: Mapping[str, str], error: Error, facts: Facts) -> Fa
     owner, base = groups["owner"], caller(error.frames)
     if base not in ("trl", "transformers") or owner.startswith("Unsloth"):
         return None
+    asking = askers(error.frames)
     is_copy = any(is_own(frame) and "trainer" in frame.path.rpartition("/")[2] for frame in error.frames)
-    if not is_copy and (owner_of(owner) or set(packages_in(error.frames)) & _EXTEND_TRAINERS):
+    is_theirs = owner_of(owner) or f"/{owner.removesuffix('Trainer').lower()}_trainer" in asking[0].path
+    if not is_copy and (is_theirs or set(packages_in(error.frames)) & _EXTEND_TRAINERS):
         return None
-    values = {**groups, "base": party(base, facts), "package": base, "place": place(askers(error.frames)[0])}
+    values = {**groups, "base": party(base, facts), "package": base, "place": place(asking[0])}
     return Fault(values, frozenset({base}), groups["name"])
 
 

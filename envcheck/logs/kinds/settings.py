@@ -104,7 +104,9 @@ def unknown_choice(groups: Mapping[str, str], error: Error, facts: Facts) -> Fau
     program = f" The run was started as {place(start).partition(':')[0]}." if "/cli/" in start.path else ""
     values = {"package": party(package, facts), "thing": thing, "value": value, "place": place(frame)}
     fix = f"Correct {setting}; if {value} belongs to another command, release or plugin, use that one."
-    return Fault({**values, "program": program}, remedies=(Remedy(fix),), location=given and given.location)
+    return Fault(
+        {**values, "program": program}, remedies=(Remedy(fix),), location=given.location if given else None
+    )
 
 
 def undefined_option(groups: Mapping[str, str], error: Error, facts: Facts) -> Fault:
