@@ -42,7 +42,7 @@ def main() -> int:
 def _suits(project: Project, environment: Path) -> bool:
     installed = collect(environment, None).packages
     return all(
-        name in installed and SpecifierSet(wanted).contains(installed[name].version, prereleases=True)
+        name in installed and SpecifierSet(wanted).contains(str(installed[name].version), prereleases=True)
         for name, wanted in project.needs.items()
     )
 

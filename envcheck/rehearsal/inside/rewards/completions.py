@@ -54,7 +54,7 @@ def answers_of(row: Mapping[str, Any], columns: Iterable[str]) -> list[str]:
     names = sorted(
         set(columns) - {"prompt", "messages"}, key=lambda name: (not _ANSWER_COLUMN.search(name), name)
     )
-    answers = []
+    answers: list[str] = []
     for value in (row.get(name) for name in names):
         if isinstance(value, Mapping):
             value = value.get("ground_truth", value)

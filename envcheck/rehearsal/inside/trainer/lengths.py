@@ -12,8 +12,8 @@ _BATCH = 256
 
 class TokenCounter:
     def __init__(self, trainer: Any) -> None:
-        self._processor = getattr(trainer, "processing_class", None)
-        self._tokenizer = getattr(self._processor, "tokenizer", self._processor)
+        self._processor: Any = getattr(trainer, "processing_class", None)
+        self._tokenizer: Any = getattr(self._processor, "tokenizer", self._processor)
         self._options = getattr(trainer, "chat_template_kwargs", None) or {}
         self._waiting: dict[int, str] = {}
         self._counts: dict[int, int] = {}

@@ -18,7 +18,7 @@ _SAVING_METHODS = ("save_model", "_save_checkpoint")
 
 @after_import("transformers.trainer", tested="transformers 4.49 to 5.27")
 def _follow_trainers(module: Any) -> None:
-    def hook(cls: Any, **_: Any) -> None:
+    def hook(cls: Any, /, **_: Any) -> None:
         """A subclass may never call its base, so each method that it defines is hooked."""
         hooks = {"__init__": _construct, "train": _train, "training_step": _step}
         hooks.update(dict.fromkeys(_EVALUATION_METHODS, _evaluate), **dict.fromkeys(_SAVING_METHODS, _save))
@@ -47,7 +47,7 @@ def _sharding(args: Any) -> str:
 
 
 def _drop_remote_loggers(trainer: Any) -> None:
-    handler = getattr(trainer, "callback_handler", None)
+    handler: Any = getattr(trainer, "callback_handler", None)
     for callback in list(handler.callbacks if handler else ()):
         name = type(callback).__name__
         if name in REMOTE_LOGGERS:

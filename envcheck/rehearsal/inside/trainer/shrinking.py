@@ -101,11 +101,11 @@ def with_few_rows(trainer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -
         if data is None or isinstance(data, str):
             return data
         surveys = getattr(trainer, "envcheck_surveys", ())
-        chosen = next((survey.chosen() for survey in surveys if survey.data is data), [])
+        chosen: list[int] = next((survey.chosen() for survey in surveys if survey.data is data), [])
         return few_rows(data, max(count, len(chosen)), chosen, repeat=False)
 
     trainer.eval_dataset = cut(trainer.eval_dataset)
-    named = {name: cut(kwargs[name]) for name in ("eval_dataset", "test_dataset") if name in kwargs}
+    named: dict[str, Any] = {name: cut(kwargs[name]) for name in ("eval_dataset", "test_dataset") if name in kwargs}
     return (*map(cut, args[:1]), *args[1:]), {**kwargs, **named}
 
 
