@@ -25,7 +25,7 @@ def with_builds(stack: ResolvedStack) -> ResolvedStack:
     needs = {name: _needs(pin, stack) for name, pin in pins.items() if pin.kind != "wheel"}
     one_of_each = {requirements: name for name, requirements in needs.items()}
     with ThreadPoolExecutor(4) as pool:
-        found = pool.map(lambda pair: _pinned(*pair, stack), one_of_each.items())
+        found = pool.map(lambda each: _pinned(each, one_of_each[each], stack), one_of_each)
         tools = dict(zip(one_of_each, found, strict=True))
     pins |= {name: replace(pins[name], build_requires=tools[each]) for name, each in needs.items()}
     return replace(stack, resolution=replace(stack.resolution, pins=pins))

@@ -45,7 +45,7 @@ def refuse_namesakes(resolution: Resolution, options: LockOptions) -> None:
     ]
     pairs = [(name, index) for index in private for name in names]
     with ThreadPoolExecutor(_AT_ONCE) as pool:
-        verdicts = pool.map(lambda pair: _is_tied(*pair, public, settings, options), pairs)
+        verdicts = pool.map(lambda pair: _is_tied(pair[0], pair[1], public, settings, options), pairs)
         tie = next((pair for pair, is_tied in zip(pairs, verdicts, strict=True) if is_tied), None)
     if tie:
         name, index = tie

@@ -52,7 +52,7 @@ def of_the_reading(options: LockOptions) -> Iterator[Finding]:
 
 def repository_record(stack: ResolvedStack, out: Path) -> record.Repository | None:
     repository = stack.options.request.repository
+    if repository is None:
+        return None
     imports = imported_modules(stack.options.request, stack.pins)
-    return repository and record.Repository(
-        os.path.relpath(repository.root.resolve(), out.resolve()), imports
-    )
+    return record.Repository(os.path.relpath(repository.root.resolve(), out.resolve()), imports)

@@ -39,9 +39,9 @@ class _Setup:
         self.values: dict[str, list[ast.expr]] = defaultdict(list)
         self.keyed: dict[str, dict[str, ast.expr]] = defaultdict(dict)
         self.changed_if: dict[str, int] = {}  # the names that a condition or a loop changes, with the line
-        calling = (one for one in self.functions.values() if self.call in ast.walk(one))
-        for scope in (module, *calling):
-            for statement in _unconditional(scope.body):
+        calling = [one for one in self.functions.values() if self.call in list(ast.walk(one))]
+        for body in (module.body, *(one.body for one in calling)):
+            for statement in _unconditional(body):
                 self._note(statement)
         # Hugging Face's projects list every pin once, and then refer to each by its name.
         lists = (value for values in self.values.values() for value in values if isinstance(value, ast.List))

@@ -19,7 +19,8 @@ pathlib.Path({mark!r}).touch()
 def prepare_metadata_for_build_wheel(out, settings=None):
     folder = pathlib.Path(out, "secretive-1.0.dist-info")
     folder.mkdir()
-    (folder / "METADATA").write_text("Metadata-Version: 2.1\\nName: secretive\\nVersion: 1.0\\nRequires-Dist: ninja")
+    metadata = "Metadata-Version: 2.1\\nName: secretive\\nVersion: 1.0\\nRequires-Dist: ninja"
+    (folder / "METADATA").write_text(metadata)
     return folder.name
 """
 

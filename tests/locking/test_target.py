@@ -6,8 +6,8 @@ import pytest
 
 from envcheck.errors import InputError
 from envcheck.locking.record import Given
-from envcheck.locking.words import read_request
 from envcheck.locking.target import python_for
+from envcheck.locking.words import read_request
 
 
 def project(requires):

@@ -14,7 +14,7 @@ from uv import find_uv_bin
 
 from envcheck.catalog.index import index_date
 from envcheck.catalog.tables import table
-from envcheck.locking.resolver import cut_off
+from envcheck.locking.uv_compile import cut_off
 from tools.benchmarks.cost import ENVCHECK, Cost, in_turns, measure, print_table, verdict
 
 BARE = "uv pip compile"

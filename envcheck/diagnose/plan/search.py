@@ -166,4 +166,6 @@ def _from_the_start(attempt: Attempt, wanted: Mapping[str, str]) -> Attempt | No
         Requirement(f"{name} @ {spec}" if "://" in spec else spec) for name, spec in wanted.items()
     ]
     done = after_install.install(base, zip(requirements, map(attempt.facts.version, wanted), strict=True))
-    return done and replace(attempt, facts=done.facts, specs=done.specs, chosen=frozenset(wanted))
+    if done is None:
+        return None
+    return replace(attempt, facts=done.facts, specs=done.specs, chosen=frozenset(wanted))

@@ -1,6 +1,7 @@
 """The run that a Python script sets up, from the calls that it makes into the training libraries."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -36,8 +37,8 @@ def read_script(document: Document, files: Files, invocation: Invocation) -> lis
     """One for each time that the script trains, and at least one. A GRPO run is first."""
     interpreter = _interpret(document, files, invocation)
     calls = interpreter.calls
-    trainers = sorted(filter(_is_trainer, calls), key=_preference, reverse=True)
-    configs = sorted(filter(_is_config, calls), key=_preference, reverse=True)
+    trainers: Sequence[Record | None] = sorted(filter(_is_trainer, calls), key=_preference, reverse=True)
+    configs: Sequence[Record | None] = sorted(filter(_is_config, calls), key=_preference, reverse=True)
     pairs: list[tuple[Record | None, Record | None]] = []
     for trainer in trainers[:_MAX_TRAINERS] or [None]:
         config = _config_of(trainer)

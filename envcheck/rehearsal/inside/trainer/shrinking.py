@@ -105,7 +105,9 @@ def with_few_rows(trainer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -
         return few_rows(data, max(count, len(chosen)), chosen, repeat=False)
 
     trainer.eval_dataset = cut(trainer.eval_dataset)
-    named: dict[str, Any] = {name: cut(kwargs[name]) for name in ("eval_dataset", "test_dataset") if name in kwargs}
+    named: dict[str, Any] = {
+        name: cut(kwargs[name]) for name in ("eval_dataset", "test_dataset") if name in kwargs
+    }
     return (*map(cut, args[:1]), *args[1:]), {**kwargs, **named}
 
 
