@@ -16,6 +16,7 @@ The target, each of which replaces what was found:
 :param python_version: Such as ``"3.11"``.
 :param glibc: Such as ``"2.31"``.
 :param arch: ``"x86_64"`` or ``"aarch64"``.
+:param machine: A machine in envcheck.toml, which supplies those of the above that are left out.
 
 The rules:
 

@@ -8,3 +8,7 @@ class InputError(ValueError):
 
     def __init__(self, message: str) -> None:
         super().__init__(redact(message))  # it often quotes the user's input
+
+
+class NoInstallFileError(InputError):
+    """A file that was given as one that installs packages is something else, such as a launch script."""

@@ -43,7 +43,7 @@ def spell(name: str, value: object, run: Run | None, like: str = "") -> str:
         return f"{name}={value!r}"
     if via == "flag" and isinstance(value, bool) and run and run.framework == "openrlhf":
         return f"--{name}" if value else f"no --{name}"  # its switches take no value
-    text = str(value).lower() if isinstance(value, bool) else value
+    text = json.dumps(value) if value is None or isinstance(value, bool) else value
     return {"flag": f"--{name} {text}", "file": f"{name}: {text}"}.get(via or "", f"{name}={text}")
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
@@ -16,6 +16,11 @@ from envcheck.urls import editable_roots
 from envcheck.versions import parse_version
 
 Option = Mapping[str, Any]  # as interfaces/options/option.py records it
+
+
+class Arrival(NamedTuple):
+    version: str
+    option: Option  # as that release declares it
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,11 @@ def possible_releases(package: str, version: str | None) -> tuple[str, ...]:
 def releases_with(package: str, entry: str, name: str) -> Sequence[str]:
     runs = _entries(package).get(entry, {}).get(name, ())
     return [version for first, last, _ in runs for version in _versions(package)[first : last + 1]]
+
+
+def first_release_with(package: str, entry: str, name: str) -> Arrival | None:
+    runs = _entries(package).get(entry, {}).get(name)
+    return Arrival(_versions(package)[runs[0][0]], runs[0][2]) if runs else None
 
 
 def _versions(package: str) -> Sequence[str]:

@@ -1,9 +1,11 @@
 """The `envcheck` command, which holds the others."""
 
+import re
 import signal
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from importlib import import_module
+from itertools import takewhile
 from types import FrameType
 from typing import Annotated
 
@@ -14,6 +16,8 @@ from envcheck.cli.options import Command
 from envcheck.cli.output import show, show_error
 from envcheck.errors import InputError
 from envcheck.release import VERSION
+from envcheck.report.as_json import render_json_error
+from envcheck.secrets import redact
 
 # Each is a module of this package whose `command` is a function, or a Typer that holds subcommands.
 COMMANDS = ("check", "diff", "doctor", "explain", "fit", "lock", "rehearse", "rules", "snapshot", "verify")
@@ -29,8 +33,20 @@ def run() -> None:
     try:
         app(prog_name="envcheck")
     except (InputError, OSError) as error:
-        show_error(error)
+        show_error(error, as_json=_wants_json(sys.argv[1:]))
         sys.exit(2)
+    except SystemExit as ended:
+        # The parser has told of a mistake on the command line, and ends while it handles that error.
+        describe = getattr(ended.__context__, "format_message", None)
+        if ended.code == 2 and describe and _wants_json(sys.argv[1:]):
+            show(render_json_error(redact(describe())))
+        raise
+
+
+def _wants_json(words: Sequence[str]) -> bool:
+    """Read apart from the parser, which may be what failed. After -- the words are the user's script's."""
+    own = " ".join(takewhile("--".__ne__, words)).lower()
+    return re.search(r"(^| )--format[ =]json( |$)", own) is not None
 
 
 def _app_with(names: Iterable[str]) -> Typer:

@@ -19,6 +19,7 @@ def command(
     python_version: options.PythonVersion = None,
     glibc: options.Glibc = None,
     arch: options.Arch = None,
+    machine: options.Machine = None,
     online: Annotated[
         bool, Option("--online", help="Resolve in full with uv, against today's index.")
     ] = False,
@@ -31,7 +32,8 @@ def command(
     """What will break, before anything is installed.
 
     FOLDER is a repository, by default the current one. FILE is a requirements file, pyproject.toml,
-    setup.py, setup.cfg, environment.yml, lock file, Dockerfile, install script or README. Nothing is run.
+    setup.py, setup.cfg, environment.yml, lock file, Dockerfile, install script, notebook or README. A launch
+    script among them is judged against what would be installed. Nothing is run.
     """
     report = check(
         *wanted,
@@ -42,6 +44,7 @@ def command(
         python_version=python_version,
         glibc=glibc,
         arch=arch,
+        machine=machine,
         online=online,
         rules=rules,
         ignore=ignore,

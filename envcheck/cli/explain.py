@@ -18,6 +18,7 @@ def command(
     python_version: options.PythonVersion = None,
     glibc: options.Glibc = None,
     arch: options.Arch = None,
+    machine: options.Machine = None,
     rules: options.Rules,
     ignore: options.Ignore,
     form: options.Form = "text",
@@ -38,6 +39,7 @@ def command(
         python_version=python_version,
         glibc=glibc,
         arch=arch,
+        machine=machine,
         rules=rules,
         ignore=ignore,
     )

@@ -31,6 +31,7 @@ def command(
     python_version: options.PythonVersion = None,
     glibc: options.Glibc = None,
     arch: options.Arch = None,
+    machine: options.Machine = None,
     torch_backend: Annotated[
         str | None, Option(metavar="TAG", help="A build from PyTorch's index, such as cu126 or cpu; or pypi.")
     ] = None,
@@ -81,6 +82,7 @@ def command(
         python_version=python_version,
         glibc=glibc,
         arch=arch,
+        machine=machine,
         torch_backend=torch_backend,
         flash_attn=flash_attn,
         as_of=as_of,

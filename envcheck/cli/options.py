@@ -64,6 +64,7 @@ Driver = Annotated[str | None, Option(metavar="VERSION", help="NVIDIA's, such as
 PythonVersion = Annotated[str | None, Option(metavar="VERSION", help="Such as 3.11.")]
 Glibc = Annotated[str | None, Option(metavar="VERSION", help="Such as 2.31.")]
 Arch = Annotated[str | None, Option(metavar="NAME", help="x86_64 or aarch64.")]
+Machine = Annotated[str | None, Option(metavar="NAME", help="One of the machines in envcheck.toml.")]
 
 # The rules.
 Rules = Annotated[list[str], repeated("--rules", "DIR", "Add your own rules. May be repeated.")]

@@ -4,10 +4,12 @@ import io
 import os
 import shutil
 import sys
+from pathlib import Path
 from typing import NoReturn
 
 from envcheck.records.findings import Report
 from envcheck.report import TextStyle, render
+from envcheck.report.as_json import render_json_error
 from envcheck.report.layout import printable
 from envcheck.secrets import redact
 
@@ -17,6 +19,10 @@ def finish(report: Report, form: str, *, strict: bool = False, verbose: bool = F
     colour = is_terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     width = min(100, shutil.get_terminal_size((100, 24)).columns)
     show(render(report, form, TextStyle(width, colour, verbose)))
+    if form == "github" and (summary := os.environ.get("GITHUB_STEP_SUMMARY")):
+        # GitHub keeps only ten annotations of a kind, and a job's summary has room for all.
+        with Path(summary).open("a", encoding="utf-8", errors="backslashreplace") as file:
+            print(render(report, "markdown", TextStyle(verbose=verbose)), file=file)
     sys.exit(3 if report.undecided else int(report.fails(strict=strict)))
 
 
@@ -33,7 +39,9 @@ def progress(line: str) -> None:
     _to_stderr(printable(line))
 
 
-def show_error(error: Exception) -> None:
+def show_error(error: Exception, *, as_json: bool) -> None:
+    if as_json:
+        show(render_json_error(redact(str(error))))
     _to_stderr("envcheck: " + "\n".join(map(printable, redact(str(error)).split("\n"))))
 
 

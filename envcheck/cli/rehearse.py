@@ -17,6 +17,7 @@ def command(
     gpu: Annotated[
         str | None, Option(metavar="GPUS", help="The machine to stand in for, such as 8xH100.")
     ] = None,
+    machine: options.Machine = None,
     online: Annotated[
         bool, Option("--online", help="Fetch missing configs, tokenizers and data from the Hub first.")
     ] = False,
@@ -41,6 +42,7 @@ def command(
         command=words if is_command else (),
         python=python,
         gpu=gpu,
+        machine=machine,
         online=online,
         timeout=timeout,
         no_sandbox=no_sandbox,

@@ -2,22 +2,27 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from envcheck.catalog.rules import Rule
 from envcheck.commands.arguments import StrPath
 from envcheck.commands.facts import collect_machine
 from envcheck.commands.rulebook import chosen_rules
-from envcheck.commands.target import StatedTarget, with_target
-from envcheck.errors import InputError
+from envcheck.commands.target import StatedTarget, completed, with_target
+from envcheck.notebooks.places import in_cells
+from envcheck.project_config import find_project_config
 from envcheck.records.facts import Facts, Machine
 from envcheck.records.findings import Report, Unchecked, combined
-from envcheck.records.installs import InstallPlan, InstallStep, RequirementLine
-from envcheck.records.repository import OwnCode
-from envcheck.records.run import Location, Run, RunReading
+from envcheck.records.installs import InstallPlan
+from envcheck.records.run import Location, Run, RunReading, Unread
+from envcheck.requirements import split_extras
 from envcheck.versions import admits_python
+
+if TYPE_CHECKING:
+    from envcheck.commands.check_inputs import Target
 
 
 def check(
@@ -29,6 +34,7 @@ def check(
     python_version: str | None = None,
     glibc: str | None = None,
     arch: str | None = None,
+    machine: str | None = None,
     ignore: Iterable[str] = (),
     rules: Iterable[StrPath] = (),
     online: bool = False,
@@ -39,109 +45,88 @@ def check(
 
     :param wanted: Requirement specs such as ``"trl==0.14.0"``, files that list or install requirements,
         and repositories' folders; by default the current folder. Each file or folder is judged on its own,
-        together with the specs. ``".[train]"`` names extras.
+        together with the specs. ``".[train]"`` names extras. Launch files among them, or else the ``scripts``
+        of envcheck.toml, are judged against what would be installed.
     :param online: Resolve in full with uv against today's index, instead of predicting offline.
     :returns: The findings, and the checks that lacked a fact.
     :raises ValueError: If an argument is invalid or a file cannot be read.
     """
-    from envcheck.diagnose import diagnose
+    from envcheck.commands.check_inputs import read_inputs
     from envcheck.requirements.predict.install import predict
 
-    stated = StatedTarget(gpu, driver, python_version, glibc, arch)
     chosen = chosen_rules(ignore, rules)
-    read = _read([os.fspath(word) for word in wanted])
     here = collect_machine(python, dump)
+    stated = completed(StatedTarget(gpu, driver, python_version, glibc, arch, machine), here)
+    gpus = with_target(here, stated).machine.gpus
+    inputs = read_inputs([os.fspath(word) for word in wanted], gpus[0].name if gpus else None)
+    runs = [inputs.launch_files] if inputs.launch_files else list(find_project_config(Path.cwd()).scripts)
     resolver = None
     if online:
         from envcheck.locking.dry_run import try_step
 
         resolver = try_step
-    reports = [_nothing_in(one.word, chosen) for one in read if not one.plans]
-    for one in read:
-        for plan in one.plans:
-            facts = predict(plan, with_target(_install_machine(plan, here, stated), stated), resolver)
-            if one.code and plan is one.plans[0]:
-                from envcheck.commands.own_code import judge_own_code
 
-                reports.append(judge_own_code(one.code, facts, chosen, one.in_extras))
-                facts = replace(facts, run=Run(scripts=one.code.sources) if one.code.sources else None)
-            reports.append(diagnose(facts, chosen))
+    empty = [*inputs.passed_over, *(one.word for one in inputs.targets if not one.plans)]
+    reports = [_nothing_in(word, chosen) for word in empty]
+    for one in inputs.targets:
+        machines = (with_target(_install_machine(plan, here, stated), stated) for plan in one.plans)
+        stacks = [predict(plan, facts, resolver) for plan, facts in zip(one.plans, machines, strict=True)]
+        own_runs = [[Path(one.word), *inputs.launch_files]] if one.is_notebook else runs
+        reports += _judged(
+            one, stacks, own_runs, chosen, must_run=one.is_notebook or bool(inputs.launch_files)
+        )
     report = combined(reports)
-    said = tuple(sentence for one in read for sentence in one.said)
-    return replace(
+    report = replace(
         report,
         unchecked=tuple(dict.fromkeys(map(_before_install, report.unchecked))),
-        reading=RunReading(said) if said else None,
+        reading=_reading(inputs.targets, reports),
     )
+    return in_cells(report, [*wanted, *(file for files in runs for file in files)])
 
 
-@dataclass(frozen=True)
-class _Target:
-    """A file or folder that was named, or the specs by themselves."""
+def _judged(
+    target: "Target",
+    stacks: Sequence[Facts],
+    runs: Sequence[Sequence[Path]],
+    rules: Sequence[Rule],
+    *,
+    must_run: bool,
+) -> Iterator[Report]:
+    """Each way to install the target, with the runs that it suits best."""
+    from envcheck.diagnose import diagnose
 
-    word: str
-    plans: Sequence[InstallPlan]
-    said: Sequence[str] = ()  # how a folder was read
-    code: OwnCode | None = None  # of a folder
-    in_extras: frozenset[str] = frozenset()  # the packages of the extras, unless some were chosen
+    with_runs: dict[int, list[Facts]] = {}
+    for files in runs if stacks else ():
+        from envcheck.commands.check_scripts import best_stack
 
+        if best := best_stack(files, stacks, rules):
+            with_runs.setdefault(best[0], []).append(best[1])
+        elif must_run and not any(facts.prediction and facts.prediction.conflicts for facts in stacks):
+            why = f"Not judged: {target.word or 'the request'} is not known to install its trainer."
+            yield Report(reading=RunReading((), (Unread(Location(str(files[0])), why),)))
+    for place, facts in enumerate(stacks):
+        if target.code and place == 0:
+            from envcheck.commands.check_scripts import of_found_scripts
+            from envcheck.commands.own_code import judge_own_code
 
-def _read(words: Sequence[str]) -> list[_Target]:
-    from envcheck.catalog import index
-    from envcheck.requirements import names_a_file, read_spec
-
-    files = [word for word in words or ["."] if names_a_file(word)]
-    specs = tuple(read_spec(word, None) for word in words if word not in files)
-    for spec in specs:
-        if spec.problem and not spec.name:
-            raise InputError(f"{spec.text!r} is neither a file nor a requirement")
-    if files:
-        return [_read_file(word, specs) for word in files]
-    if all(spec.text.isidentifier() and spec.name not in index.packages() for spec in specs):
-        raise InputError(f"{specs[0].text} is neither a file nor a package that envcheck knows")
-    return [_Target("", [InstallPlan((InstallStep(specs),))])]
-
-
-def _read_file(word: str, specs: tuple[RequirementLine, ...]) -> _Target:
-    from envcheck.requirements import split_extras
-    from envcheck.requirements.discovery import find_route
-    from envcheck.requirements.kinds import read_route
-    from envcheck.requirements.own_code import read_own_code
-    from envcheck.requirements.own_lock import held_to_lock
-    from envcheck.requirements.repository import files_of
-
-    name, extras = (word, ()) if os.path.exists(word) else split_extras(word)  # noqa: PTH110 - never raises
-    is_folder = os.path.isdir(name)  # noqa: PTH112
-    route = (find_route if is_folder else read_route)(Path(name))
-    plans = [route.plan_with(extras)] if extras else route.every_plan()
-    held = (replace(plan, steps=tuple(map(held_to_lock, plan.steps))) for plan in plans)
-    target = _Target(word, _distinct(_with_specs(plan, specs) for plan in held))
-    if not is_folder:
-        return target
-    code = read_own_code(Path(name), plans[0])
-    said = [f"Read {', '.join(files_of(plans[0]))}.", *route.notes, *plans[0].notes]
-    if code.entry_points:
-        said.append(f"Followed the imports of {', '.join(map(str, code.entry_points))}.")
-    in_extras = frozenset().union(*([] if extras else route.brings.values()))
-    return replace(target, said=said, code=code, in_extras=in_extras)
+            named = [file for files in runs for file in files]
+            yield judge_own_code(target.code, facts, rules, target.in_extras)
+            yield Report(of_found_scripts(Path(split_extras(target.word)[0]), named, facts, rules))
+            if target.code.sources and not with_runs:
+                yield replace(
+                    diagnose(replace(facts, run=Run(scripts=target.code.sources)), rules), reading=None
+                )
+                continue
+        yield from (diagnose(each, rules) for each in with_runs.get(place, [facts]))
 
 
-def _with_specs(plan: InstallPlan, specs: tuple[RequirementLine, ...]) -> InstallPlan:
-    *earlier, last = plan.steps or (InstallStep(()),)
-    return replace(plan, steps=(*earlier, replace(last, requirements=last.requirements + specs)))
-
-
-def _distinct(plans: Iterable[InstallPlan]) -> list[InstallPlan]:
-    """Drop each plan that differs from an earlier one only in packages that no rule concerns."""
-    from envcheck.catalog import index
-
-    kept: dict[object, InstallPlan] = {}
-    for plan in plans:
-        requirements = [one for step in plan.steps for one in step.requirements]
-        if requirements or plan.image or plan.unread:
-            relevant = (one for one in requirements if one.problem or one.name in index.packages())
-            kept.setdefault((plan.image, plan.unread, *relevant), plan)
-    return list(kept.values())
+def _reading(targets: Sequence["Target"], reports: Sequence[Report]) -> RunReading | None:
+    readings = [report.reading for report in reports if report.reading]
+    said = [sentence for one in targets for sentence in one.said]
+    said += [sentence for one in readings for sentence in one.read_as]
+    unread = tuple(dict.fromkeys(part for one in readings for part in one.unread))
+    rehearse = next((one.rehearse for one in readings if one.rehearse), None)
+    return RunReading(tuple(dict.fromkeys(said)), unread, rehearse) if said or unread else None
 
 
 def _nothing_in(file: str, rules: Sequence[Rule]) -> Report:

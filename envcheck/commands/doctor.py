@@ -6,7 +6,8 @@ from pathlib import Path
 from envcheck.commands.arguments import StrPath
 from envcheck.commands.facts import collect, with_run
 from envcheck.commands.rulebook import chosen_rules
-from envcheck.commands.target import StatedTarget, with_target
+from envcheck.commands.target import StatedTarget, on_machine
+from envcheck.notebooks.places import in_cells
 from envcheck.records.facts import Facts
 from envcheck.records.findings import Report
 
@@ -22,6 +23,7 @@ def doctor(
     python_version: str | None = None,
     glibc: str | None = None,
     arch: str | None = None,
+    machine: str | None = None,
     ignore: Iterable[str] = (),
     rules: Iterable[StrPath] = (),
     online: bool = False,
@@ -40,18 +42,18 @@ def doctor(
     """
     from envcheck.diagnose import diagnose
 
-    stated = StatedTarget(gpu, driver, python_version, glibc, arch)
+    stated = StatedTarget(gpu, driver, python_version, glibc, arch, machine)
     chosen = chosen_rules(ignore, rules)
 
     def complete(found: Facts) -> Facts:
-        return with_run(with_target(found, stated), files, online)
+        return with_run(on_machine(found, stated), files, online)
 
     if ray is not None or (dump is not None and Path(dump).is_dir()):
         from envcheck.commands.nodes import collect_nodes
         from envcheck.diagnose.cluster import diagnose_cluster
 
-        return diagnose_cluster(collect_nodes(python, dump, ray, timeout), complete, chosen)
-    return diagnose(complete(collect(python, dump)), chosen)
+        return in_cells(diagnose_cluster(collect_nodes(python, dump, ray, timeout), complete, chosen), files)
+    return in_cells(diagnose(complete(collect(python, dump)), chosen), files)
 
 
 def snapshot(*, python: StrPath | None = None, dump: StrPath | None = None) -> str:

@@ -8,9 +8,10 @@ from dataclasses import replace
 from envcheck.commands.arguments import StrPath
 from envcheck.commands.facts import collect, with_run
 from envcheck.commands.rulebook import chosen_rules
-from envcheck.commands.target import StatedTarget, with_target
+from envcheck.commands.target import StatedTarget, on_machine
 from envcheck.diagnose.findings import reported
 from envcheck.errors import InputError
+from envcheck.notebooks.places import in_cells
 from envcheck.records.facts import Facts
 from envcheck.records.findings import Report, Unchecked
 
@@ -27,6 +28,7 @@ def explain(
     python_version: str | None = None,
     glibc: str | None = None,
     arch: str | None = None,
+    machine: str | None = None,
     ignore: Iterable[str] = (),
     rules: Iterable[StrPath] = (),
 ) -> Report:
@@ -49,7 +51,7 @@ def explain(
     name = os.fspath(log)
     if name == dump == "-":
         raise InputError("standard input can hold the log or the --from listing, not both")
-    stated = StatedTarget(gpu, driver, python_version, glibc, arch)
+    stated = StatedTarget(gpu, driver, python_version, glibc, arch, machine)
     chosen = chosen_rules(ignore, rules)
     found = None if python is None and dump is None else collect(python, dump)
     file = read_file(name)
@@ -60,9 +62,9 @@ def explain(
             at_hand = collect(None, None)
             if wrote(at_hand, read):
                 found = at_hand
-    facts = with_target(found or Facts(), stated)
+    facts = on_machine(found or Facts(), stated)
     facts = with_run(facts, files)
-    report = explain_log(read, facts, chosen, None if name == "-" else name)
+    report = in_cells(explain_log(read, facts, chosen, None if name == "-" else name), files)
     if file.cut:
         report = replace(report, findings=(*report.findings, *reported("log-cut", chosen)))
     return report if found else replace(report, unchecked=(*report.unchecked, _ELSEWHERE))

@@ -6,8 +6,9 @@ from dataclasses import replace
 from envcheck.commands.arguments import StrPath
 from envcheck.commands.facts import collect, with_run
 from envcheck.commands.rulebook import chosen_rules
-from envcheck.commands.target import StatedTarget, with_target
+from envcheck.commands.target import StatedTarget, on_machine
 from envcheck.errors import InputError
+from envcheck.notebooks.places import in_cells
 from envcheck.records.findings import Report
 
 
@@ -25,6 +26,7 @@ def fit(
     python_version: str | None = None,
     glibc: str | None = None,
     arch: str | None = None,
+    machine: str | None = None,
     ignore: Iterable[str] = (),
     rules: Iterable[StrPath] = (),
     online: bool = False,
@@ -54,12 +56,12 @@ def fit(
     if files and framework:
         raise InputError("the files tell the framework; pass --framework only with --model alone")
     chosen = [rule for rule in chosen_rules(ignore, rules) if (rule.check or "").startswith("memory.")]
-    stated = StatedTarget(gpu, driver, python_version, glibc, arch)
-    facts = with_target(collect(python, dump), stated)
+    stated = StatedTarget(gpu, driver, python_version, glibc, arch, machine)
+    facts = on_machine(collect(python, dump), stated)
     facts = with_run(facts, files, online and model is None)
     facts = with_flags(facts, model, framework, options or {}, typical_prompt, typical_completion)
     if model is not None or options:
         facts = replace(facts, model=find_model(facts, online=online))
     estimate = estimate_memory(facts)
     memory = advised(estimate, facts.run) if estimate.memory.verdict == "oom" else estimate.memory
-    return replace(diagnose(facts, chosen), memory=memory)
+    return in_cells(replace(diagnose(facts, chosen), memory=memory), files)

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 from envcheck.commands.arguments import StrPath, listed, silent
 from envcheck.commands.facts import collect, with_run
 from envcheck.commands.rulebook import chosen_rules
-from envcheck.commands.target import StatedTarget, with_target
+from envcheck.commands.target import StatedTarget, completed, on_machine, with_target
 from envcheck.errors import InputError
+from envcheck.notebooks.places import in_cells
 from envcheck.records.facts import Facts
 from envcheck.records.findings import Report
 from envcheck.records.redaction import redacting
@@ -35,6 +36,7 @@ def lock(
     python_version: str | None = None,
     glibc: str | None = None,
     arch: str | None = None,
+    machine: str | None = None,
     torch_backend: str | None = None,
     flash_attn: str | None = None,
     as_of: str | date | None = None,
@@ -96,11 +98,11 @@ def lock(
     writes_folder = out is not None or pylock or not repair
     if writes_folder and not os.fspath(out or ""):
         raise InputError("name the folder to write with --out")
-    stated = StatedTarget(gpu, driver, python_version, glibc, arch)
+    stated = StatedTarget(gpu, driver, python_version, glibc, arch, machine)
     previous = None if repair else record_in(Path(out or ""))
     if add and previous:
         before = previous.request
-        if not (python or dump):
+        if not (python or dump or machine):
             stated = _with_recorded(stated, previous.target)
         if not (as_of or latest or upgrade or offline):
             as_of, latest = before.as_of, before.as_of is None
@@ -113,7 +115,9 @@ def lock(
     chosen = chosen_rules(ignore, rules)
     day = None if latest else _day(as_of)
     is_recorded = add and previous and not (python or dump)
-    facts = with_target(Facts() if is_recorded else collect(python, dump), stated)
+    found = Facts() if is_recorded else collect(python, dump)
+    facts = on_machine(found, stated) if repair else with_target(found, completed(stated, found))
+    stated = completed(stated, found)
     if (
         out
         and stated.gpu is None
@@ -127,7 +131,7 @@ def lock(
         # Without a lock to write, the target only serves to resolve the command, on any vendor's machine.
         target = target_of(facts if out else replace(facts, machine=replace(facts.machine, vendor=None)))
         options = LockOptions(Request(()), target, chosen, day, progress)
-        return _repair(with_run(facts, wanted), options, out, offline, pylock)
+        return in_cells(_repair(with_run(facts, wanted), options, out, offline, pylock), wanted)
 
     given = Given(
         tuple(listed(wanted)), split_specs([*extras, *add]), split_specs(project_extras), split_specs(build)
@@ -149,7 +153,7 @@ def lock(
         from envcheck.locking.shipped import shipped_lock
 
         return shipped_lock(options, Path(out or ""))
-    return make_lock(options, Path(out or ""), upgrade=upgrade, pylock=pylock)
+    return in_cells(make_lock(options, Path(out or ""), upgrade=upgrade, pylock=pylock), wanted)
 
 
 def _with_recorded(stated: StatedTarget, recorded: "Target") -> StatedTarget:

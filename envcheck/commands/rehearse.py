@@ -10,7 +10,7 @@ from pathlib import Path
 from envcheck.commands.arguments import StrPath, listed, silent
 from envcheck.commands.facts import collect, collect_machine, with_run
 from envcheck.commands.rulebook import chosen_rules
-from envcheck.commands.target import StatedTarget, with_target
+from envcheck.commands.target import StatedTarget, on_machine
 from envcheck.errors import InputError
 from envcheck.records.facts import Facts
 from envcheck.records.findings import Report
@@ -25,6 +25,7 @@ def rehearse(
     command: Sequence[StrPath] = (),
     python: StrPath | None = None,
     gpu: str | None = None,
+    machine: str | None = None,
     online: bool = False,
     timeout: float | None = None,
     no_sandbox: bool = False,
@@ -41,6 +42,7 @@ def rehearse(
     :param command: The words of a command to run instead of a file.
     :param python: The environment to run in; by default the active one.
     :param gpu: The machine to stand in for, such as ``"8xH100"``; by default this one's GPUs.
+    :param machine: The same, by a name in envcheck.toml.
     :param online: Fetch from the Hub the configs, tokenizers and data that are not on this machine.
     :param timeout: Seconds after which the script is stopped; 1200 by default.
     :param no_sandbox: Run the script with nothing to hold it back. Only for a throwaway machine.
@@ -65,8 +67,8 @@ def rehearse(
         launch = launch_of_command(listed(command))
     else:
         launch = launch_of_file(Path(file), [os.fspath(word) for word in arguments], executable)
-    stated = StatedTarget(gpu)
-    machine = with_target(Facts() if gpu else collect_machine(python, None), stated).machine
+    stated = StatedTarget(gpu, machine=machine)
+    target = on_machine(Facts() if gpu else collect_machine(python, None), stated).machine
     interpreter = inspect(executable)
     if interpreter.error:
         raise InputError(f"{executable} does not start: it {interpreter.error}")
@@ -74,11 +76,11 @@ def rehearse(
         raise InputError(f"a rehearsal needs Python 3.9 or later, and {executable} is {interpreter.version}")
 
     def facts() -> Facts:
-        found = with_target(collect(python, None), stated)
+        found = on_machine(collect(python, None), stated)
         with suppress(InputError):  # what cannot be read has been run all the same
             return with_run(found, launch.files)
         return found
 
     seconds = timeout or _TIMEOUT
-    request = Request(launch, executable, settings_for(machine, seconds), seconds, online, not no_sandbox)
+    request = Request(launch, executable, settings_for(target, seconds), seconds, online, not no_sandbox)
     return run_rehearsal(request, interpreter, facts, chosen, redacting(progress))

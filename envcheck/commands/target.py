@@ -2,9 +2,11 @@
 
 import re
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from envcheck.catalog.hardware import needs_arm_host, parse_gpus
 from envcheck.errors import InputError
+from envcheck.project_config import find_project_config
 from envcheck.records.facts import Facts, Machine
 
 _ARCHES = {"x86_64": "x86_64", "amd64": "x86_64", "x64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64"}
@@ -19,6 +21,37 @@ class StatedTarget:
     python_version: str | None = None
     glibc: str | None = None
     arch: str | None = None
+    machine: str | None = None  # a name in envcheck.toml, which `completed` turns into the others
+
+
+def completed(stated: StatedTarget, found: Facts) -> StatedTarget:
+    """With what the flags leave open taken from the named machine, or from the project's usual one."""
+    here = found.machine
+    lacks_gpu = stated.gpu is None and not (here.gpus or here.hidden_gpus) and here.vendor in (None, "none")
+    config = find_project_config(Path.cwd())
+    name = config.machine if stated.machine is None and lacks_gpu else stated.machine
+    if name is None:
+        return stated
+    if name not in config.machines:
+        known = (
+            f"{config.file} has {', '.join(config.machines)}"
+            if config.machines
+            else "no envcheck.toml names any"
+        )
+        raise InputError(f"there is no machine {name!r}; {known}")
+    of_machine = StatedTarget(**config.machines[name])
+    try:
+        with_target(Facts(), of_machine)
+    except InputError as error:
+        raise InputError(f"{config.file}: in [machines.{name}], {error}") from error
+    given = {key: value for key, value in vars(stated).items() if value is not None}
+    return replace(of_machine, **{**given, "machine": None})
+
+
+def on_machine(facts: Facts, stated: StatedTarget) -> Facts:
+    """An installed environment on the stated machine. It keeps its Python, unless a flag names another."""
+    whole = completed(stated, facts)
+    return with_target(facts, replace(whole, python_version=stated.python_version) if facts.python else whole)
 
 
 def with_target(facts: Facts, stated: StatedTarget) -> Facts:

@@ -12,6 +12,9 @@ from envcheck.records.facts import Facts, Package
 from envcheck.urls import file_name
 from envcheck.versions import canonical, parse_version, within
 
+Ranges = Mapping[str, str]  # specifiers, by package
+NO_RANGES: Ranges = {}
+
 
 @dataclass(frozen=True)
 class Installed:
@@ -49,8 +52,10 @@ def _fitting(name: str, bounds: str, installed: str | None, python: str | None) 
     return [version for *_, version in sorted(fitting)]
 
 
-def install(facts: Facts, wanted: Iterable[tuple[Requirement, str | None]]) -> Installed | None:
-    """None if a dependency of what is wanted cannot be met."""
+def install(
+    facts: Facts, wanted: Iterable[tuple[Requirement, str | None]], ranges: Ranges = NO_RANGES
+) -> Installed | None:
+    """None if a dependency of what is wanted cannot be met. One that moves keeps to `ranges` if it can."""
     packages = dict(facts.packages)
     specs: dict[str, str] = {}
     queue = [(requirement, version, True) for requirement, version in wanted]
@@ -81,6 +86,7 @@ def install(facts: Facts, wanted: Iterable[tuple[Requirement, str | None]]) -> I
             choices = nearest_versions(needed, facts)
             if not choices:
                 return None
+            choices = [each for each in choices if within(each, ranges.get(other, ""))] or choices
             settled.add(other)
             must_be_pinned = other in packages and bool(choices[0]) and not _pin(needed)
             queue.append((needed, choices[0], must_be_pinned))

@@ -10,7 +10,7 @@ from envcheck.diagnose.judge import Hit, judge, root_causes
 from envcheck.diagnose.runs import reading_of, with_other_run
 from envcheck.diagnose.wording import fill
 from envcheck.records.facts import Facts
-from envcheck.records.findings import Finding, Report, Unchecked
+from envcheck.records.findings import Finding, Report, Unchecked, by_severity
 
 
 def diagnose(facts: Facts, rules: Sequence[Rule] | None = None) -> Report:
@@ -53,8 +53,12 @@ def report_of(
 
         to_report = [as_planned(hit, facts, facts.prediction) for hit in to_report]
     causes = root_causes(to_report)
-    fixes, plan = plan_for(causes, facts, rules, all_hits)
+    fixes, plan, after = plan_for(causes, facts, rules, all_hits)
     findings = tuple(_finding(hit, fix, facts) for hit, fix in zip(causes, fixes, strict=True))
+    if plan and plan.moves and facts.run:
+        from envcheck.diagnose.move.warning import changed_defaults
+
+        findings = by_severity((*findings, *changed_defaults(facts, after, rules)))
     return Report(findings, plans=(plan,) if plan else ())
 
 

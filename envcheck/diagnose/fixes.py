@@ -9,6 +9,7 @@ from packaging.requirements import Requirement
 
 from envcheck.catalog.rules import Remedy, Rule
 from envcheck.diagnose import after_install, wording
+from envcheck.diagnose.after_install import NO_RANGES, Ranges
 from envcheck.diagnose.judge import Hit, hits, root_causes
 from envcheck.diagnose.option_edits import respelt
 from envcheck.diagnose.project import OwnRequirement, overstepped
@@ -55,12 +56,15 @@ class Fix:
         )
 
 
-def fixes_for(hit: Hit, facts: Facts, rules: Sequence[Rule], before: Sequence[Hit]) -> Iterator[Fix]:
+def fixes_for(
+    hit: Hit, facts: Facts, rules: Sequence[Rule], before: Sequence[Hit], ranges: Ranges = NO_RANGES
+) -> Iterator[Fix]:
     """For each of the hit's remedies that can remove it, in their order, the best way to apply it.
 
     `before` is what `rules` find in `facts`. A fix is blamed only for faults that are new, or more serious.
+    `ranges` are what earlier fixes need, and are kept where they can be.
     """
-    search = _ReleaseSearch(hit, facts, rules, before)
+    search = _ReleaseSearch(hit, facts, rules, before, ranges)
     for remedy in remedies_of(hit, facts):
         if not remedy.changes_packages:
             yield Fix(remedy, facts)
@@ -76,8 +80,10 @@ def walks_imports(rule: Rule) -> bool:
 class _ReleaseSearch:
     """Releases are sifted by the quick rules, and only the most promising is walked."""
 
-    def __init__(self, hit: Hit, facts: Facts, rules: Sequence[Rule], before: Sequence[Hit]) -> None:
-        self.hit, self.facts = hit, facts
+    def __init__(
+        self, hit: Hit, facts: Facts, rules: Sequence[Rule], before: Sequence[Hit], ranges: Ranges
+    ) -> None:
+        self.hit, self.facts, self.ranges = hit, facts, ranges
         self.quick = [rule for rule in rules if not walks_imports(rule)]
         self.slow = list(filter(walks_imports, rules))
         self.known = {(one.identity, rank) for one in before for rank in range(one.rank, len(SEVERITIES))}
@@ -87,7 +93,7 @@ class _ReleaseSearch:
         name = canonical(Requirement(remedy.install[0]).name) if remedy.install else ""
         walked: list[tuple[Fix, list[Hit]]] = []  # each with what the walk holds against it
         best: Fix | None = None
-        for candidates in tee(_applications(remedy, self.facts), _RELEASES_WALKED):
+        for candidates in tee(_applications(remedy, self.facts, self.ranges), _RELEASES_WALKED):
             untried = (
                 fix
                 for fix in candidates
@@ -193,10 +199,10 @@ def remedies_of(hit: Hit, facts: Facts) -> Iterator[Remedy]:
         yield Remedy(text, tuple(map(fill, fix.install)), tuple(map(fill, fix.uninstall)))
 
 
-def _applications(remedy: Remedy, facts: Facts) -> Iterator[Fix]:
+def _applications(remedy: Remedy, facts: Facts, ranges: Ranges) -> Iterator[Fix]:
     """The first package runs through its releases, nearest first; any others take their nearest.
 
-    Releases that leave one of the project's own ranges come last.
+    Releases that leave one of the project's own ranges, or undo an earlier fix, come last.
     """
     base = after_install.uninstall(facts, remedy.uninstall)
     if not remedy.install:
@@ -212,12 +218,16 @@ def _applications(remedy: Remedy, facts: Facts) -> Iterator[Fix]:
         if len(requirements) == 1 and version and version == base.version(name) and not requirements[0].url:
             continue  # the installer would do nothing
         versions = [version, *(others[0] for others in choices[1:])]
-        if done := after_install.install(base, zip(requirements, versions, strict=True)):
+        if done := after_install.install(base, zip(requirements, versions, strict=True), ranges):
             moved = facts.version("torch") not in (None, done.facts.version("torch"))
             fix = Fix(
                 remedy, done.facts, done.specs, moves_torch=moved, oversteps=overstepped(facts, done.facts)
             )
-            if fix.cost.leaves_range:
+            undoes = any(
+                within(done.facts.version(each), ranges[each]) is False
+                for each in ranges.keys() & done.specs.keys()
+            )
+            if fix.cost.leaves_range or undoes:
                 outside.append(fix)
             else:
                 yield fix

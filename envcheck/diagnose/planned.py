@@ -1,7 +1,9 @@
 """A finding about packages that are not installed yet: where it is in the user's file, and how sure it is."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
+from envcheck.catalog.options import parts
 from envcheck.diagnose.judge import Hit
 from envcheck.records.facts import Facts
 from envcheck.records.installs import Prediction
@@ -9,13 +11,21 @@ from envcheck.records.installs import Prediction
 
 def as_planned(hit: Hit, facts: Facts, prediction: Prediction) -> Hit:
     """The hit at the line that asks for its package, and at most a warning if a version is a guess."""
+    if hit.fault.location and facts.run:
+        return _hedged(
+            hit, {*hit.fault.packages, *(package for package, _ in parts(facts.run)[-1:])}, facts, prediction
+        )
     if hit.fault.location or hit.fault.excerpt:
         return hit
     to_move = " ".join(spec for remedy in hit.remedies[:1] for spec in remedy.install)
     lines = [one for one in reversed(prediction.requirements) if one.name in hit.fault.packages]
     line = min(lines, key=lambda one: str(one.name) not in to_move, default=None)
     hit = replace(hit, fault=replace(hit.fault, location=line.location if line else None))
-    loose = [f"{name} {facts.version(name)}" for name in sorted(hit.fault.packages & prediction.loose)]
+    return _hedged(hit, hit.fault.packages, facts, prediction)
+
+
+def _hedged(hit: Hit, packages: Iterable[str], facts: Facts, prediction: Prediction) -> Hit:
+    loose = [f"{name} {facts.version(name)}" for name in sorted(prediction.loose.intersection(packages))]
     if not loose:
         return hit
     caveat = f"Not pinned, and so taken as the newest match: {', '.join(loose)}. --online resolves in full."

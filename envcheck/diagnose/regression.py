@@ -8,8 +8,9 @@ from envcheck.catalog.rules import Rule
 from envcheck.diagnose.differences import MACHINE_FACTS, differences, unmatched
 from envcheck.diagnose.engine import report_of
 from envcheck.diagnose.judge import Hit, hits
+from envcheck.diagnose.runs import reading_of
 from envcheck.records.facts import Facts
-from envcheck.records.findings import Change, Report, Unchecked
+from envcheck.records.findings import Change, Report, Unchecked, by_severity
 
 _MACHINE_FIELDS = {
     "gpu": ("vendor", "gpus"),
@@ -24,7 +25,7 @@ _MACHINE_FIELDS = {
 
 def regression(first: Facts, second: Facts, rules: Sequence[Rule]) -> Report:
     known = {(hit.identity, hit.severity) for hit in hits(rules, first)}
-    found = hits(rules, second)
+    found = [_mended_in_place(hit, second) for hit in hits(rules, second)]
     new = [hit for hit in found if (hit.identity, hit.severity) not in known]
     faults = [hit for hit in new if hit.severity != "note"]
     changes = [
@@ -37,7 +38,21 @@ def regression(first: Facts, second: Facts, rules: Sequence[Rule]) -> Report:
         Unchecked("diff", f"the {name} version on both sides", "compare snapshots, or whole listings")
         for name in unmatched(first, second)
     )
-    return replace(report_of(new, second, rules, found), unchecked=unchecked, changes=tuple(changes))
+    report = report_of(new, second, rules, found)
+    if first.run:
+        from envcheck.diagnose.move.warning import changed_defaults
+
+        defaults = changed_defaults(first, second, rules)
+        report = replace(report, findings=by_severity((*report.findings, *defaults)))
+    return replace(report, unchecked=unchecked, changes=tuple(changes), reading=reading_of(second))
+
+
+def _mended_in_place(hit: Hit, facts: Facts) -> Hit:
+    """Whoever moves a run wants the edit that suits the new stack, and not the way back."""
+    by_hand = tuple(remedy for remedy in hit.remedies if not remedy.changes_packages)
+    if not (facts.run and hit.fault.location and by_hand):
+        return hit
+    return replace(hit, fault=replace(hit.fault, remedies=by_hand), rule=replace(hit.rule, fixes=()))
 
 
 def _is_suspect(change: Change, first: Facts, second: Facts, faults: Sequence[Hit]) -> bool:

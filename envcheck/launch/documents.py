@@ -9,7 +9,8 @@ from typing import Literal
 from envcheck.catalog.frameworks import framework_of_recipe
 from envcheck.errors import InputError
 from envcheck.launch.configs import read_config
-from envcheck.launch.notebooks import read_notebook
+from envcheck.notebooks.cells import read_notebook
+from envcheck.notebooks.scripts import as_scripts
 from envcheck.python_syntax import parse_python
 from envcheck.records.run import Setting
 from envcheck.shell.command import PROGRAMS
@@ -76,7 +77,8 @@ def read_document(path: Path) -> Document | None:
 def parse_document(path: Path, raw: str) -> Document | None:
     text = LINE_END.sub("\n", raw)
     if notebook := read_notebook(text, str(path)):
-        return Document(path, "python", notebook.python, shell=notebook.shell)
+        scripts = as_scripts(notebook)
+        return Document(path, "python", scripts.python, shell=scripts.shell)
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"{path} is too long for a launch file: over {MAX_CHARACTERS:,} characters")
     if path.suffix == ".md" or text.lstrip().startswith("```"):

@@ -1,6 +1,6 @@
 """What a command concludes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -87,11 +87,15 @@ class Report:
         )
 
 
+def by_severity(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    """Each once, the most serious first."""
+    return tuple(sorted(dict.fromkeys(findings), key=lambda finding: SEVERITIES.index(finding.severity)))
+
+
 def combined(reports: Sequence[Report]) -> Report:
     """Each finding once, most serious first. The count of passed checks is the lowest of them."""
-    findings = dict.fromkeys(finding for report in reports for finding in report.findings)
     return Report(
-        tuple(sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity))),
+        by_severity(finding for report in reports for finding in report.findings),
         tuple(dict.fromkeys(item for report in reports for item in report.unchecked)),
         passed=min((report.passed for report in reports if report.passed), default=0),
         reading=next((report.reading for report in reports if report.reading), None),

@@ -100,6 +100,7 @@ class InstallPlan:
     unread: tuple[Location, ...] = ()  # what is installed there, only running it would tell
     files: tuple[str, ...] = ()  # the scripts that it was read from; each step names its own files
     notes: tuple[str, ...] = ()  # the choices made in reading it
+    preinstalled: bool = False  # it installs over packages of which nothing is known, as a notebook does
 
 
 @dataclass(frozen=True)

@@ -3,20 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-
-@dataclass(frozen=True)
-class Move:
-    """One line of a repair's diff. None is a package that is not installed."""
-
-    name: str
-    before: str | None
-    after: str | None
+from envcheck.records.plan import Edit, Move
 
 
 @dataclass(frozen=True)
 class Repair:
     changes: tuple[Move, ...]
     command: str | None  # None if there is nothing to install
+    edits: tuple[Edit, ...] = ()  # that the new packages ask of the run's files
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from envcheck.records.lock import Move
 from envcheck.records.run import Location
+
+
+@dataclass(frozen=True)
+class Move:
+    """What happens to one package. None is a package that is not installed."""
+
+    name: str
+    before: str | None
+    after: str | None
 
 
 @dataclass(frozen=True)

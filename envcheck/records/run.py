@@ -30,9 +30,11 @@ MistakeKind = Literal[
 class Location:
     file: str
     line: int | None = None
+    cell: int | None = None  # of a notebook, counting all its cells from 1; `line` is then the cell's own
 
     def __str__(self) -> str:
-        return self.file if self.line is None else f"{self.file}:{self.line}"
+        cell = f":cell {self.cell}" if self.cell else ""
+        return self.file + cell + ("" if self.line is None else f":{self.line}")
 
 
 @dataclass(frozen=True)
@@ -112,6 +114,7 @@ class ModelLoad:
     after_setup: bool | None = None
     by_trainer: bool = False  # TRL loads it, with the config's model_init_kwargs
     certain: bool = True  # False: on a branch that may not be taken
+    whole: bool = True  # False if it also gets keywords that are out of sight
 
 
 @dataclass(frozen=True)

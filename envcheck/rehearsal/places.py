@@ -25,6 +25,4 @@ def located(place: Place | None, folder: Path) -> tuple[Location | None, str]:
         if in_notebook:
             text = "".join(json.loads(text)["cells"][int(in_notebook[2]) - 1]["source"])
         source = text.split("\n")[line - 1].strip()[:200]
-    if in_notebook:
-        return Location(shown), f"cell {in_notebook[2]}, line {line}: {source}"
-    return Location(shown, line), source
+    return Location(shown, line, int(in_notebook[2]) if in_notebook else None), source

@@ -8,7 +8,7 @@ from envcheck.catalog.rules import Rule
 from envcheck.diagnose.findings import reported
 from envcheck.logs.cause import explain_text
 from envcheck.records.facts import Facts
-from envcheck.records.findings import SEVERITIES, Finding, Report, Stage
+from envcheck.records.findings import Finding, Report, Stage, by_severity
 from envcheck.records.run import Location
 from envcheck.rehearsal.attempt import Attempt
 from envcheck.rehearsal.blame import cause_in_text, own_cause
@@ -40,9 +40,8 @@ class Verdict:
             self._leave_open(stage, why)
         if not (self.failed or self.open_questions):
             self._judge_ending()
-        findings = sorted(dict.fromkeys(self.findings), key=lambda one: SEVERITIES.index(one.severity))
         return Report(
-            tuple(findings),
+            by_severity(self.findings),
             stages=tuple(map(self._stage, STAGES)),
             stand_ins=tuple(dict.fromkeys([*events.stand_ins, *self.stand_ins])),
             undecided=bool(self.open_questions) and not self.failed,

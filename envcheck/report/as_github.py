@@ -43,10 +43,12 @@ def _finding(finding: Finding) -> str:
     properties: dict[str, object] = {}
     if finding.location:
         # GitHub matches the path as text, so req/../base.txt would mark no file.
-        properties = {"file": posixpath.normpath(finding.location.file), "line": finding.location.line}
+        line = None if finding.location.cell else finding.location.line  # GitHub counts the file's lines
+        properties = {"file": posixpath.normpath(finding.location.file), "line": line}
     properties["title"] = f"{finding.title} [{finding.id}]"
     excerpt = (f"| {line}" for line in (finding.excerpt or "").splitlines())
-    message = [*excerpt, finding.detail, f"fix: {finding.fix}", *finding.sources[:1]]
+    cell = [f"at {finding.location}"] if finding.location and finding.location.cell else []
+    message = [*cell, *excerpt, finding.detail, f"fix: {finding.fix}", *finding.sources[:1]]
     return _command(_COMMANDS[finding.severity], properties, message)
 
 

@@ -24,10 +24,12 @@ def _repair(repair: Repair, lock: Locked, style: TextStyle) -> Iterator[str]:
         yield from headed("repair", "No package changes.", style)
         return
     yield from headed("repair", f"{count} {'package changes' if count == 1 else 'packages change'}", style)
+    # These come before the long list, and are never wrapped, so that they can be pasted.
+    yield f"{INDENT}run: {printable(repair.command)}"
+    yield from (printable(f"{INDENT}edit {edit.location}: {edit.text}") for edit in repair.edits)
     for move in repair.changes:
         why = f"   # {lock.reasons[move.name]}" if move.name in lock.reasons else ""
         if move.before:
             yield printable(f"{INDENT}- {move.name} {move.before}{why}")
         if move.after:
             yield printable(f"{INDENT}+ {move.name} {move.after}{'' if move.before else why}")
-    yield f"{INDENT}run: {printable(repair.command)}"  # never wrapped, so that it can be pasted

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tree_sitter import Node
 
-from envcheck.errors import InputError
+from envcheck.errors import InputError, NoInstallFileError
 from envcheck.records.installs import InstallPlan, InstallStep
 from envcheck.records.run import Location
 from envcheck.requirements import environments, other_installers
@@ -38,6 +38,18 @@ _MENTIONS_PIP = re.compile(r"\bpip[\d.]* install\b")
 
 
 def read_script(text: str, path: Path) -> list[InstallPlan]:
+    shell = _followed(text, path)
+    if not (shell.installs or shell.unread or "install" in text):
+        raise NoInstallFileError(f"{path} is a script that installs nothing")
+    return shell.plans(InstallPlan(()))
+
+
+def read_installs(text: str, path: Path) -> list[InstallPlan]:
+    """The same for shell lines that need not install anything."""
+    return _followed(text, path).plans(InstallPlan(()))
+
+
+def _followed(text: str, path: Path) -> "InstallShell":
     variables = Variables(live=False)
     shell = InstallShell(Workspace.around_script(path, variables))
     variables.assign("0", str(path.absolute()), Location(str(path)))
@@ -46,9 +58,7 @@ def read_script(text: str, path: Path) -> list[InstallPlan]:
             shell.source_script(TextFile(path, text))
     except RecursionError as error:
         raise InputError(f"{path} is nested too deeply") from error
-    if not (shell.installs or shell.unread or "install" in text):
-        raise InputError(f"{path} is a script that installs nothing; a launch script goes to envcheck doctor")
-    return shell.plans(InstallPlan(()))
+    return shell
 
 
 class InstallShell(Shell):

@@ -6,7 +6,8 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from envcheck.catalog import index
-from envcheck.errors import InputError
+from envcheck.errors import InputError, NoInstallFileError
+from envcheck.notebooks.cells import read_notebook
 from envcheck.records.installs import InstallPlan
 from envcheck.requirements.checkouts import Checkouts
 from envcheck.requirements.project import Project
@@ -16,7 +17,7 @@ from envcheck.requirements.spec import split_extras
 from envcheck.text import read_text
 from envcheck.versions import canonical
 
-_ENDINGS = r"txt|in|toml|ya?ml|lock|py|sh|bash|cfg|md|rst|ipynb|json"
+_ENDINGS = r"txt|in|toml|ya?ml|lock|py|sh|bash|cfg|md|rst|ipynb|json|sbatch|slurm"
 # The start of a known file's name, then a slip: requirements.tx, pyproject.tml, requirments-dev.
 _SLIPS = (
     r"^requ[ie]{0,2}r[a-z]*([-_](dev|train|gpu))?(\.\w+)?$"
@@ -43,13 +44,20 @@ def read_plans(path: Path) -> list[InstallPlan]:
     return read_route(path).every_plan()
 
 
-def read_route(path: Path) -> Route:
+def read_route(path: Path, gpu: str | None = None) -> Route:
+    """`gpu` answers a notebook that asks which it has. Raises NoInstallFileError for another kind of file."""
     text = read_text(path)
+    if notebook := read_notebook(text, str(path)):
+        from envcheck.requirements.notebook import read_notebook_installs
+
+        return Route.of_plans(path, read_notebook_installs(notebook, path, gpu))
+    if path.name.endswith("ignore"):
+        raise NoInstallFileError(f"{path} lists files to ignore, and installs nothing")
 
     def has(pattern: str) -> bool:
         return re.search(rf"^[ \t]*(?:{pattern})", text, re.MULTILINE | re.IGNORECASE) is not None
 
-    if re.match(r"#!.*\b(ba|da|z)?sh\b", text) or path.suffix in (".sh", ".bash"):
+    if re.match(r"#!.*\b(ba|da|z)?sh\b", text) or path.suffix in (".sh", ".bash", ".sbatch", ".slurm"):
         return _script(text, path)
     if path.suffix.lower() in (".md", ".rst") or path.name.upper() in ("README", "README.TXT"):
         from envcheck.requirements.readme import read_readme
@@ -59,7 +67,10 @@ def read_route(path: Path) -> Route:
         raise InputError(f"{path} has no install commands")
     # A template's FROM line may hold anything, so its RUN lines count too.
     is_template = has(r"(?-i:FROM)[ \t]") and has(r"(?-i:RUN)[ \t]")
-    if is_template or has(r"FROM[ \t]+(--\S+[ \t]+)*\S+([ \t]+AS[ \t]+\S+)?[ \t]*(#.*)?$"):
+    is_python = path.suffix == ".py"
+    if not is_python and (
+        is_template or has(r"FROM[ \t]+(--\S+[ \t]+)*\S+([ \t]+AS[ \t]+\S+)?[ \t]*(#.*)?$")
+    ):
         from envcheck.requirements.dockerfile import read_dockerfile
 
         return Route.of_plans(path, read_dockerfile(text, path))
@@ -81,10 +92,15 @@ def read_route(path: Path) -> Route:
         from envcheck.requirements.setup_cfg import read_setup_cfg
 
         return Route.of_project(read_setup_cfg(text, path) or Project(path))
-    if has(r"dependencies[ \t]*:"):
+    is_yaml = path.suffix in (".yaml", ".yml")
+    if re.search(r"^dependencies[ \t]*:", text, re.MULTILINE) or (
+        has(r"dependencies[ \t]*:") and not is_yaml
+    ):
         from envcheck.requirements.conda_file import read_environment
 
         return Route.of_plans(path, read_environment(text, path))
+    if is_yaml or is_python or path.suffix == ".json":
+        raise NoInstallFileError(f"{path} is no file of requirements, and installs nothing")
     if has(r"[^#\n]*(\bpip[\d.]*|\$\{?\w+\}?\"?)([ \t]+-\S+)*[ \t]+(install|sync)\b"):
         return _script(text, path)
     from envcheck.requirements.pip_file import read_pip_file

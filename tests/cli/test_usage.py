@@ -20,7 +20,12 @@ def test_version_names_the_release(envcheck):
 
 @pytest.mark.parametrize(
     ("command", "arguments"),
-    [("check", "FILE|SPEC..."), ("diff", "A B"), ("explain", "LOG [FILES]..."), ("rules show", "ID")],
+    [
+        ("check", "[FOLDER|FILE|SPEC]..."),
+        ("diff", "A B"),
+        ("explain", "LOG [FILES]..."),
+        ("rules show", "ID"),
+    ],
 )
 def test_the_usage_line_spells_arguments_as_the_manual_does(envcheck, command, arguments):
     usage = envcheck(*command.split(), "-h").out.splitlines()[0]

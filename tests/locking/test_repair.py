@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import envcheck
-from envcheck.records.lock import Move
+from envcheck.records.plan import Move
 
 
 @pytest.fixture
@@ -74,7 +74,27 @@ def test_the_text_is_a_diff_and_a_command(envcheck):
     lines = [line.strip().partition("   #")[0] for line in done.out.splitlines()]
     assert lines[:4] == [
         "repair   1 package changes",
+        'run: pip install "torchvision==0.23.0"',
         "- torchvision 0.26.0",
         "+ torchvision 0.23.0",
-        'run: pip install "torchvision==0.23.0"',
     ]
+
+
+NEW_MODEL = """\
+from trl import GRPOConfig, GRPOTrainer
+args = GRPOConfig("out", use_vllm=True, vllm_mode="colocate", max_prompt_length=256, save_safetensors=True)
+GRPOTrainer(model="Qwen/Qwen3.5-4B", reward_funcs=len, args=args).train()
+"""
+
+
+def test_a_new_model_gets_one_plan_of_packages_edits_and_changed_defaults(repair):
+    Path("train.py").write_text(NEW_MODEL)
+    old = "trl==0.18.1 transformers==4.51.3 vllm==0.8.5.post1 torch==2.6.0 accelerate==1.7.0"
+    report = repair(old, "train.py", python_version="3.12")
+    assert not report.fails()
+    assert "save_safetensors" in " ".join(edit.text for edit in report.lock.repair.edits)
+    assert "beta 0.04 -> 0.0" in next(one.detail for one in report.findings if one.id == "default-changed")
+    # One command must be able to install it: vLLM up to 0.19.0 refuses every transformers with this model.
+    Path("after.txt").write_text("\n".join(map("==".join, report.lock.packages.items())))
+    after = envcheck.doctor(dump="after.txt")
+    assert not [one for one in after.findings if one.id == "unmet-requirement"]

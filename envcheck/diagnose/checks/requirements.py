@@ -31,6 +31,7 @@ def unmet(facts: Facts) -> Iterator[Fault | Unknown]:
                 "problems": "; ".join(problems.values()),
             },
             packages=frozenset({package.name, *names}),
+            key=package.name,
             remedies=(Remedy(install=specs), Remedy(install=(package.name,)))
             if package.name in stack
             else (Remedy(install=specs),),

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
+from packaging.requirements import Requirement
+
 from envcheck.diagnose.fixes import Fix
 from envcheck.diagnose.judge import Hit, Identity, root_causes
 from envcheck.diagnose.project import overstepped
@@ -51,6 +53,7 @@ class Attempt:
     removed: frozenset[str] = frozenset()
     remarks: Mapping[str, str] = field(default_factory=dict)  # a remedy's own words, by package
     steps: tuple[Step, ...] = ()
+    ranges: Mapping[str, str] = field(default_factory=dict)  # that the remedies so far asked for, by package
 
     @cached_property
     def faults(self) -> list[Hit]:
@@ -65,7 +68,7 @@ class Attempt:
         errors = [hit for hit in self.hits if self._stops_the_run(hit)]
         by_hand = [hit for hit in errors if self.can_be_mended_by_hand(hit)]
         warnings = [hit for hit in self.hits if hit.severity == "warning" and hit not in errors]
-        new_edits = [hit for hit in (*errors, *warnings) if self._is_new_edit(hit)]
+        new_edits = [hit for hit in (*errors, *warnings) if self.is_new_edit(hit)]
         outside = overstepped(self.start, self.facts)
         return Score(
             errors=len(errors) - len(by_hand),
@@ -87,6 +90,7 @@ class Attempt:
         # An earlier pin has to give way if this fix moves that package again.
         specs = {name: spec for name, spec in self.specs.items() if old.get(name) == new.get(name)}
         specs |= fix.specs
+        asked = [Requirement(spec) for spec in fix.remedy.install if "==" not in spec]
         gone = frozenset(map(canonical, fix.remedy.uninstall))
         named = [*list(fix.specs)[: len(fix.remedy.install)], *gone]
         return replace(
@@ -96,6 +100,10 @@ class Attempt:
             specs=specs,
             chosen=self.chosen.union(named).intersection(specs),
             removed=(self.removed | gone).difference(new),
+            ranges={
+                **self.ranges,
+                **{canonical(one.name): str(one.specifier) for one in asked if one.specifier},
+            },
             remarks={**self.remarks, named[0]: fix.remedy.text} if fix.remedy.text else self.remarks,
         )
 
@@ -129,10 +137,11 @@ class Attempt:
 
     def _stops_the_run(self, hit: Hit) -> bool:
         """An environment can live with a broken requirement. An installer refuses to make one."""
-        refused = self.start.prediction is not None and hit.rule.id == _UNMET
-        return hit.severity == "error" or (refused and hit.identity not in self.known)
+        is_new = self.start.prediction is not None and hit.identity not in self.known
+        refused = hit.rule.id == _UNMET and (is_new or hit.fault.key in self.specs)
+        return hit.severity == "error" or refused
 
-    def _is_new_edit(self, hit: Hit) -> bool:
+    def is_new_edit(self, hit: Hit) -> bool:
         in_a_file = self.start.run is not None and hit.fault.location is not None
         return in_a_file and hit.identity not in self.known and self.can_be_mended_by_hand(hit)
 

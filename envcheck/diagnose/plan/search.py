@@ -118,7 +118,11 @@ def _ranges(hit: Hit, attempt: Attempt) -> dict[str, Requirement]:
 
 
 def _package_fixes(attempt: Attempt, hit: Hit, rules: Sequence[Rule]) -> Iterator[Fix]:
-    return (fix for fix in fixes_for(hit, attempt.facts, rules, attempt.hits) if fix.remedy.changes_packages)
+    return (
+        fix
+        for fix in fixes_for(hit, attempt.facts, rules, attempt.hits, attempt.ranges)
+        if fix.remedy.changes_packages
+    )
 
 
 def _new_faults(tried: Attempt, earlier: Attempt) -> list[Hit]:

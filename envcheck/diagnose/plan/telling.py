@@ -10,8 +10,7 @@ from envcheck.diagnose.plan.attempt import Attempt, unchanged
 from envcheck.diagnose.plan.search import mend_all
 from envcheck.diagnose.project import overstepped
 from envcheck.records.facts import Facts
-from envcheck.records.lock import Move
-from envcheck.records.plan import Edit, FixPlan
+from envcheck.records.plan import Edit, FixPlan, Move
 
 _NOT_NEEDED = "This needs no change for this run, and the other fixes settle the versions."
 _NOT_WITH_THE_REST = (
@@ -21,8 +20,8 @@ _NOT_WITH_THE_REST = (
 
 def plan_for(
     to_report: Sequence[Hit], facts: Facts, rules: Sequence[Rule], all_hits: Sequence[Hit]
-) -> tuple[list[str], FixPlan | None]:
-    """The fix for each of `to_report`, and the plan. There is none if they are all notes.
+) -> tuple[list[str], FixPlan | None, Facts]:
+    """The fix for each of `to_report`, the plan, and the stack that it leaves. Notes alone get no plan.
 
     `all_hits` is all that `rules` find in `facts`. The plan leaves alone those that are not reported.
     """
@@ -36,7 +35,7 @@ def plan_for(
         done = mend_all(start, rules, leave)
     told = _Telling(facts, done, rules, to_report, leave)
     texts = [told.fix(hit) for hit in to_report]
-    return texts, told.plan() if any(hit.severity != "note" for hit in to_report) else None
+    return texts, told.plan() if any(hit.severity != "note" for hit in to_report) else None, done.facts
 
 
 @dataclass

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import PurePosixPath
 
 from envcheck.interfaces.files import PackageFiles
-from envcheck.interfaces.options import registries, trl
+from envcheck.interfaces.options import registries, trl, vllm_defaults
 from envcheck.interfaces.options.classes import fields, read_classes
 from envcheck.interfaces.options.flags import flags
 from envcheck.interfaces.options.hydra import compose
@@ -37,6 +37,7 @@ def _transformers(files: PackageFiles) -> Entries:
 def _vllm(files: PackageFiles) -> Entries:
     yield "models", registries.architectures(files)
     yield "serve", serve_flags(files)
+    yield from vllm_defaults.tables(files)
 
 
 def _sglang(files: PackageFiles) -> Entries:

@@ -157,10 +157,10 @@ class Flow(Frame):
 
     def _import(self, node: ast.Import | ast.ImportFrom, guard: Expression) -> None:
         for target, name, bound in imported(node, self.package):
-            if name == "*":
-                self.stars.append(target.rstrip(":"))
-            else:
+            if name != "*":
                 self.names[name] = ("ref", bound)
+            elif guard is not False:  # one that is only for type checkers may name no module at all
+                self.stars.append(target.rstrip(":"))
             package = top(target)
             if not is_standard(package):
                 self.take(Step("import", target if package in COVERED else f"{package}:", guard))

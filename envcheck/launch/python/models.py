@@ -30,10 +30,19 @@ def loads(
         if sets_up(call):
             after_setup = True
         elif _is_load(call) and not _is_unsloth(call):
-            found.append(ModelLoad(call.at, call.settings(), after_setup, certain=call.certain))
+            found.append(
+                ModelLoad(call.at, call.settings(), after_setup, certain=call.certain, whole=call.whole)
+            )
     if trainer and (keywords := _trainer_keywords(trainer, config)):
         found.append(
-            ModelLoad(keywords.at, keywords.settings(), True, by_trainer=True, certain=trainer.certain)
+            ModelLoad(
+                keywords.at,
+                keywords.settings(),
+                True,
+                by_trainer=True,
+                certain=trainer.certain,
+                whole=keywords.whole,
+            )
         )
     return tuple(found)
 

@@ -37,15 +37,15 @@ def read_script(document: Document, files: Files, invocation: Invocation) -> lis
     """One for each time that the script trains, and at least one. A GRPO run is first."""
     interpreter = _interpret(document, files, invocation)
     calls = interpreter.calls
-    trainers: Sequence[Record | None] = sorted(filter(_is_trainer, calls), key=_preference, reverse=True)
-    configs: Sequence[Record | None] = sorted(filter(_is_config, calls), key=_preference, reverse=True)
+    trainers = sorted(filter(_is_trainer, calls), key=_preference, reverse=True)
+    configs = sorted(filter(_is_config, calls), key=_preference, reverse=True)
     pairs: list[tuple[Record | None, Record | None]] = []
-    for trainer in trainers[:_MAX_TRAINERS] or [None]:
+    for trainer in _first_or_none(trainers):
         config = _config_of(trainer)
         if trainer and not config and _is_stock(trainer) and (config := default_config(trainer)):
             calls.insert(calls.index(trainer), config)
         # With none in sight, it may be given any of those that the script makes.
-        possible = [config] if config else configs[:_MAX_TRAINERS] or [None]
+        possible = [config] if config else _first_or_none(configs)
         if config or not pairs:
             pairs += [(trainer, each) for each in possible if _name(each) == _name(possible[0])]
     scripts = [_script(interpreter, *pair) for pair in pairs]
@@ -119,6 +119,10 @@ def _interpret(document: Document, files: Files, invocation: Invocation) -> Inte
 
 def _name(call: Record | None) -> str:
     return call.made_by.name if call and call.made_by else ""
+
+
+def _first_or_none(calls: list[Record]) -> Sequence[Record | None]:
+    return calls[:_MAX_TRAINERS] if calls else (None,)
 
 
 def _is_trainer(call: Record) -> bool:

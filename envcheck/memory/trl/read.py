@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 from envcheck.catalog.features import Release, has
+from envcheck.catalog.loading import ignored_dtype
 from envcheck.catalog.options import option
 from envcheck.catalog.spelling import style
 from envcheck.memory.engine import budget_of
@@ -122,8 +123,6 @@ def _default_bytes(reader: Reader, release: Release, by_trainer: bool) -> int:
     own = reader.size(reader.model.dtype or "", 2)
     if by_trainer and release.has("trl.loads_fp32"):
         return 4
-    if by_trainer and release.has("trl.loads_checkpoint_dtype"):
-        return own
     keeps_own = has(reader.facts, "transformers.loads_checkpoint_dtype")
     if keeps_own is None:
         # A TRL that asks for fp32 is of the time of a transformers that does not.
@@ -134,6 +133,9 @@ def _default_bytes(reader: Reader, release: Release, by_trainer: bool) -> int:
 def _weight_bytes(reader: Reader, release: Release, trainer: str, bits: int) -> int:
     run = reader.run
     setting = run.settings.get("model_dtype")
+    if ignored_dtype(reader.facts, run) and not bits:
+        reader.assume("This TRL ignores torch_dtype, so the weights load in fp32.")
+        return 4
     if setting and setting.known and isinstance(setting.value, str):
         return reader.size(setting.value, reader.size(reader.model.dtype or "", 2))
     if trainer != "trl" or bits:

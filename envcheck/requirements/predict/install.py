@@ -75,7 +75,11 @@ def _is_whole(prediction: Prediction) -> bool:
     """Only if uv resolved every line, into an empty environment."""
     plan = prediction.plan
     resolved = [dry_run for dry_run in prediction.dry_runs if dry_run.versions and not dry_run.left_out]
-    return bool(resolved) and len(resolved) == len(plan.steps) and not (plan.image or plan.unread)
+    return (
+        bool(resolved)
+        and len(resolved) == len(plan.steps)
+        and not (plan.image or plan.unread or plan.preinstalled)
+    )
 
 
 def _applying(step: InstallStep, target: Facts) -> Iterator[RequirementLine]:

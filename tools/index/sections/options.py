@@ -9,7 +9,7 @@ from tools.index.pypi import Published
 from tools.index.refresh import Records
 
 PACKAGES = tuple(READERS)
-REVISION = 3
+REVISION = 4
 
 
 def read(release: Published) -> dict[str, Table]:

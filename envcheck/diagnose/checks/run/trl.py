@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from itertools import islice
 
 from envcheck.catalog.features import has
+from envcheck.catalog.loading import ignored_dtype
 from envcheck.catalog.vocabulary import releases_with, vocabulary
 from envcheck.diagnose import rule_facts
 from envcheck.diagnose.outcome import Fault
@@ -82,6 +83,13 @@ def server_flags(view: RunView) -> Iterator[Fault]:
                 )
                 fix = f"Write --{near[0]} in place of --{name}." if near and not releases else fix
                 yield view.fault(setting.location, key=name, what=f"vllm-serve flag --{name}", fix=fix)
+
+
+@run_check
+def ignored_torch_dtype(view: RunView) -> Iterator[Fault]:
+    stated = ignored_dtype(view.facts, view.run)
+    if stated and str(stated.value).removeprefix("torch.") not in ("float32", "None"):
+        yield view.fault(stated.location)
 
 
 def ignores_unknown(facts: Facts, run: Run, setting: Setting) -> bool:
