@@ -103,3 +103,12 @@ def test_both_scripts_keep_each_cells_lines_in_place(cells):
     scripts = as_scripts(read)
     count = max(sum(len(cell.lines) + 1 for cell in read.cells), 1)
     assert scripts.python.count("\n") == scripts.shell.count("\n") == count
+
+
+def test_a_package_from_git_may_lift_a_rule_and_gives_no_error(notebook):
+    installs = "!pip install trl==0.22.2 transformers==5.2.0 'unsloth @ git+https://example.org/unsloth'"
+    report = envcheck.check(
+        notebook(installs, "import unsloth\nfrom trl import GRPOConfig\nGRPOConfig()"), gpu="T4"
+    )
+    assert not report.fails()
+    assert "trl-warnings-issued" in [one.id for one in report.unchecked]

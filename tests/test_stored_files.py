@@ -118,7 +118,8 @@ def test_an_own_rule_gives_its_whole_finding(doctor):
     }
     found = doctor().finding(RULE)
     assert_holds(found, expected, RULE)
-    assert "acme-rewards>=2.0" in found["fix"]
+    # The snapshot's acme-rewards is a checkout, which a plan does not replace.
+    assert found["fix"] == "Generate fewer than 16 completions for each prompt."
 
 
 @pytest.mark.parametrize("settings", [{"generations": 8}, {"use_vllm": False}], ids=str)
@@ -150,7 +151,7 @@ def test_an_own_rule_explains_its_log(envcheck):
 def test_an_own_rule_shows_its_summary_and_every_fix(envcheck):
     shown = envcheck("rules", "show", RULE, "--rules", RULES).out
     assert "acme-rewards before 2.0 hangs when vLLM generates large groups" in shown
-    assert "Generate fewer than 16 completions for each prompt." in shown
+    assert "acme-rewards>=2.0" in shown and "Generate fewer than 16 completions for each prompt." in shown
 
 
 def test_a_settings_file_ignores_rules_and_adds_its_own(envcheck, tmp_path):

@@ -62,6 +62,9 @@ def _judge_one_run(rule: Rule, facts: Facts) -> Iterator[Hit | Unknown]:
     if when.holds is False or (rule.unless and evaluate(rule.unless, facts).holds):
         return
     uses = evaluate(rule.uses, facts)
+    if unversioned := _exempting_package(rule, facts):
+        yield rule_facts.unknown(unversioned)
+        return
     if when.missing:
         if uses.holds is not False:
             yield rule_facts.unknown(when.missing[0])
@@ -80,6 +83,16 @@ def _judge_one_run(rule: Rule, facts: Facts) -> Iterator[Hit | Unknown]:
             yield Hit(rule, fault, max(severities, key=SEVERITIES.index), tuple(why for _, why in ceilings))
         elif uses.holds is not False:
             yield outcome
+
+
+def _exempting_package(rule: Rule, facts: Facts) -> str | None:
+    """A package that is there with no known version, as one from git is, and that may lift the rule."""
+    if not rule.unless or evaluate(rule.unless, facts).holds is False:
+        return None
+    return next(
+        (name for name in named_facts(rule.unless) if name in facts.packages and not facts.version(name)),
+        None,
+    )
 
 
 def _ceilings(rule: Rule, facts: Facts, when: Verdict, uses: Verdict) -> Iterator[tuple[Severity, str]]:

@@ -30,12 +30,12 @@ error    vLLM 0.6.6.post1 cannot generate on a spare GPU  [vllm-device-mismatch]
          fix: pip install "vllm==0.7.1"
          https://github.com/huggingface/trl/issues/2745
 
-1 error. """)
+Read train.py as TRL 0.14.0's GRPO""")
 
 
 def test_the_json_report_has_the_keys_of_the_contract(doctor):
     report = doctor("train.py", "--format", "json").json
-    assert (list(report), report["schema"]) == (["schema", "findings", "unchecked"], 1)
+    assert (list(report), report["schema"]) == (["schema", "findings", "unchecked", "reading", "plans"], 1)
     [finding] = report["findings"]
     assert list(finding) == ["id", "severity", "title", "detail", "fix", "evidence", "sources", "location"]
     assert finding["location"] == {"file": "train.py", "line": 3}

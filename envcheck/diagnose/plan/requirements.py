@@ -64,6 +64,10 @@ def _fewest_pins(attempt: Attempt, rules: Sequence[Rule]) -> Attempt:
 def _predicted(attempt: Attempt, rules: Sequence[Rule]) -> Attempt:
     plan = _with_pins(_prediction(attempt).plan, attempt.specs, attempt.removed)
     facts = predict(plan, Facts(python=attempt.start.python, machine=attempt.start.machine))
+    if (run := attempt.start.run) and facts.packages:
+        from envcheck.launch import with_defaults
+
+        facts = replace(facts, run=with_defaults(run, facts), model=attempt.start.model)
     return replace(attempt, facts=facts, hits=hits(rules, facts))
 
 

@@ -72,7 +72,7 @@ def _best_of(attempt: Attempt, hit: Hit, rules: Sequence[Rule], followed: Sequen
             troubled.append(tried)
         elif best is tried and not _costs_more(tried, attempt):
             return best
-    if not followed or (best not in (attempt, *troubled) and not best.score.ranges_left):
+    if not followed or (best not in (attempt, *troubled) and not _oversteps(best, attempt)):
         return best
     for tried in sorted(troubled, key=lambda one: one.score)[: followed[0]]:
         for identity in [new.identity for new in _new_faults(tried, attempt)]:
@@ -127,6 +127,10 @@ def _package_fixes(attempt: Attempt, hit: Hit, rules: Sequence[Rule]) -> Iterato
 
 def _new_faults(tried: Attempt, earlier: Attempt) -> list[Hit]:
     return [hit for hit in tried.faults if hit.identity not in earlier.identities]
+
+
+def _oversteps(tried: Attempt, earlier: Attempt) -> bool:
+    return bool(tried.score.ranges_left) or tried.score.pins_changed > earlier.score.pins_changed
 
 
 def _costs_more(tried: Attempt, earlier: Attempt) -> bool:
