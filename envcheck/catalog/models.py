@@ -18,6 +18,7 @@ def from_config(name: str, config: Mapping[str, Any]) -> Model:
     for key in _NESTED:
         if isinstance(text.get(key), dict):
             text = {**text, **text[key]}
+    text = {**_class_defaults(text), **text}
     heads, hidden = _size(text, "num_attention_heads", "n_head"), _size(text, "hidden_size", "n_embd")
     architectures = config.get("architectures")
     tied = text.get("tie_word_embeddings")
@@ -53,6 +54,12 @@ def from_name(name: str) -> Model | None:
     models = table("models")
     cached = re.search(r"models--[^/]+?--([^/]+)/snapshots/", name)
     stem = (cached[1] if cached else name.rstrip("/").rpartition("/")[2]).lower()
+    for hub_name, shape in table("model_configs").items():
+        if stem == hub_name.rpartition("/")[2].lower():  # a copy may have another context
+            return Model(
+                name,
+                **{**shape, "context": shape.get("context") if hub_name.lower() == name.lower() else None},
+            )
     for family in models["families"]:
         if found := re.match(rf"(?:{family['pattern']})(?![a-z0-9])", stem):
             row = models["shapes"].get(family.get("shapes"), {}).get(found[1], ())
@@ -61,6 +68,18 @@ def from_name(name: str) -> Model | None:
             lengths = (size for hub, size in models["context"].items() if re.fullmatch(hub, name.lower()))
             return Model(name, context=next(lengths, None), **shape)
     return None
+
+
+def bundled_names() -> list[str]:
+    """The Hub names of the models whose shapes come with envcheck."""
+    return sorted({*table("models")["names"], *table("model_configs")})
+
+
+def _class_defaults(config: Mapping[str, Any]) -> Mapping[str, Any]:
+    """transformers saves a nested config without the values that its class has by default."""
+    known, kind = table("model_defaults"), str(config.get("model_type"))
+    defaults: Mapping[str, Any] = known.get(kind) or known.get(f"{kind}_text") or {}
+    return defaults if _size(config, "hidden_size", "num_hidden_layers") else {}
 
 
 def _word(value: object) -> str | None:

@@ -17,7 +17,8 @@ def command(
     *,
     files: options.Files,
     model: Annotated[
-        str | None, Option(metavar="NAME", help="A Hub name or a folder. With it, FILES may be left out.")
+        str | None,
+        Option(metavar="NAME", help="A Hub name, a folder or a pattern. FILES may then be left out."),
     ] = None,
     framework: Annotated[
         str | None,
@@ -38,6 +39,10 @@ def command(
     ] = None,
     typical_completion: Annotated[
         int | None, Option(metavar="TOKENS", help="The mean length of a completion.")
+    ] = None,
+    log: Annotated[
+        str | None,
+        Option(metavar="FILE", help="A finished run's output, to put its peak beside the estimate."),
     ] = None,
     python: options.Python = None,
     dump: options.Dump = None,
@@ -64,6 +69,7 @@ def command(
         framework=framework,
         typical_prompt=typical_prompt,
         typical_completion=typical_completion,
+        log=log,
         python=python,
         dump=dump,
         gpu=gpu,

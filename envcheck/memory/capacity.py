@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from envcheck.catalog.hardware import find_model
 from envcheck.memory.constants import GIB, USABLE, USABLE_WITH_ECC
 from envcheck.records.facts import Facts, Gpu
+from envcheck.versions import within
 
 # GDDR cards that ship with ECC on.
 _ECC = frozenset({"T4", "T4G", "A2", "A10", "A10G", "A16", "A40", "L4", "L20", "L40", "L40S"})
@@ -14,6 +15,7 @@ _ECC = frozenset({"T4", "T4G", "A2", "A10", "A10G", "A16", "A40", "L4", "L20", "
 class Card:
     name: str  # as --gpu takes it
     capacity: float  # bytes
+    has_nvls: bool = False  # NVLink's switches reduce for it, for which NCCL keeps large buffers
 
 
 def cards(facts: Facts) -> list[Card]:
@@ -35,5 +37,7 @@ def sizes(gpu: Gpu) -> list[Card]:
         # A size that was read from the driver has already lost what ECC takes.
         usable = USABLE * (USABLE_WITH_ECC if name in _ECC and size in sold else 1)
         label = f"{name}-{round(size)}GB" if len(sold) > 1 else name
-        found.append(Card(label.replace(" ", "-"), size * usable * GIB))
+        found.append(
+            Card(label.replace(" ", "-"), size * usable * GIB, within(gpu.capability, ">=9,<11") is True)
+        )
     return found

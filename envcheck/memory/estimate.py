@@ -9,13 +9,14 @@ from envcheck.memory.constants import GIB
 from envcheck.memory.peaks import peak, peaks
 from envcheck.memory.reader import Reader
 from envcheck.memory.shape import shape_of
+from envcheck.memory.unmodelled import unmodelled
 from envcheck.memory.workload import Usage, Workload, total
 from envcheck.records.facts import Facts
 from envcheck.records.memory import PARTS, Memory, Phase, Suggestion
 from envcheck.records.run import Run
 
 # With no GPU named, vLLM's share is a share of this.
-_STAND_IN = Card("", 79 * GIB)
+_STAND_IN = Card("", 79 * GIB, has_nvls=True)
 
 
 @dataclass(frozen=True)
@@ -72,17 +73,18 @@ def estimate_memory(facts: Facts) -> Estimate:
     card = _deciding(workload, possible)
     if card is None and workload.vllm:
         usual.assume("vLLM's share is taken of an 80 GB GPU.")
-    capacity = (card or _STAND_IN).capacity
+    assumed = card or _STAND_IN
     low, likely, worst = (
-        peaks(least_workload, "low", capacity),
-        peaks(workload, "likely", capacity),
-        peaks(workload, "worst", capacity),
+        peaks(least_workload, "low", assumed),
+        peaks(workload, "likely", assumed),
+        peaks(workload, "worst", assumed),
     )
     on_host = workload.gpus / max(1, usual.setting("nodes", 1)) / GIB
     memory = Memory(
         peak_gib=_gib(peak(likely)),
         low_gib=_gib(min(peak(low), peak(likely))),
         worst_gib=_gib(max(peak(worst), peak(likely))),
+        allocated_gib=_gib(likely.allocated),
         phase=_phase(likely, card),
         host_gib=round(likely.host * on_host, 1),
         phases=tuple(_summary(name, low, likely, worst) for name in likely.phases),
@@ -98,13 +100,16 @@ def estimate_memory(facts: Facts) -> Estimate:
         memory,
         verdict="oom" if _fails(likely, card) else "fits",
         gpu=f"{workload.gpus}x{card.name}",
-        capacity_gib=_gib(capacity),
+        capacity_gib=_gib(card.capacity),
         vllm_lacks_gib=_gib(likely.shortfall),
     )
+    if doubts := list(unmodelled(run, "saves" if memory.verdict == "oom" else "adds")):
+        needs = f"a model of {', '.join(doubts)}: try the run on a GPU, or estimate it with that off"
+        return Estimate(replace(memory, verdict="unknown", needs=needs, vllm_lacks_gib=None), workload)
     # Of unlike GPUs, the smallest may not be one that trains, and a device_map can spill to the host.
     sure &= len(set(facts.machine.gpus or ())) == 1 and not usual.setting("device_map", False)
     certain = sure and _fails(low, card) and _fails(likely, card)
-    hinges = least_workload != workload and not _fails(peaks(least_workload, "likely", capacity), card)
+    hinges = least_workload != workload and not _fails(peaks(least_workload, "likely", card), card)
     return Estimate(memory, workload, card, certain, hinges, least_host)
 
 
@@ -114,14 +119,14 @@ def advised(found: Estimate, run: Run | None, phase: str | None = None, ceiling:
 
     if found.workload is None or found.card is None:
         return found.memory
-    workload, capacity = found.workload, found.card.capacity
+    workload, card = found.workload, found.card
     suggestions = (
         Suggestion(
             tuple(text for step in steps for text in spell_all(step.options, run)),
-            _gib(peak(peaks(applied(workload, steps), "likely", capacity))),
+            _gib(peak(peaks(applied(workload, steps), "likely", card))),
             all(step.same_result for step in steps),
         )
-        for steps in changes(workload, capacity, phase, ceiling)
+        for steps in changes(workload, card, phase, ceiling)
     )
     return replace(found.memory, changes=tuple(suggestions), gpus_needed=machines(workload, found.card))
 
@@ -140,7 +145,7 @@ def _deciding(workload: Workload, possible: list[Card]) -> Card | None:
     """Of the sizes that the GPU may have, the one whose verdict holds for them all."""
     if len(possible) < 2:
         return next(iter(possible), None)
-    fails = [_fails(peaks(workload, "likely", card.capacity), card) for card in possible]
+    fails = [_fails(peaks(workload, "likely", card), card) for card in possible]
     return possible[-1] if all(fails) else None if any(fails) else possible[0]
 
 

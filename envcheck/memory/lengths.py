@@ -27,7 +27,7 @@ class Length:
         if case != "likely":
             return self.longest(case)
         typical = min(self.typical, self.limit)
-        return typical + (self.longest(case) - typical) / sqrt(max(1, sequences))
+        return min(self.limit, typical + (self.spread - 1) * typical / sqrt(max(1, sequences)))
 
 
 def between(common: int, limit: int) -> int:

@@ -119,6 +119,8 @@ class Reader:
             prompt_limit = 4 * (stated_prompt or common)
             self.assume(f"Prompts have no limit; the worst case takes {prompt_limit} tokens.")
         prompt = between(common, prompt_limit)
+        if prompt_limit % 128 and prompt_limit % 500:  # a limit that is not round was measured on the data
+            prompt = max(prompt, round(prompt_limit / constants.PROMPT_SPREAD))
         completion = max(between(constants.COMMON_COMPLETION, completion_limit), -(-completion_limit // 3))
         # A higher limit is set for a model that thinks at length, whatever the question.
         if gsm8k := completion_limit <= 2048 and self._trains_on("gsm8k"):

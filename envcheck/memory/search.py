@@ -24,6 +24,7 @@ _MOST_GPUS = 64
 
 Saving = list[Adjustment]  # the steps of one thing that the user could change, the gentlest first
 Steps = tuple[Adjustment, ...]
+Excess = Callable[[Sequence[Adjustment]], float]  # by how much the run overflows with these steps
 
 
 def applied(workload: Workload, steps: Sequence[Adjustment]) -> Workload:
@@ -32,26 +33,10 @@ def applied(workload: Workload, steps: Sequence[Adjustment]) -> Workload:
 
 @lru_cache(maxsize=8)
 def changes(
-    workload: Workload, capacity: float, phase: str | None = None, ceiling: float = 0
+    workload: Workload, card: Card, phase: str | None = None, ceiling: float = 0
 ) -> tuple[Steps, ...]:
     """Those that leave the result alone come first. A `phase` has to get under `ceiling` too."""
-    known: dict[frozenset[int], float] = {}
-
-    def excess(steps: Sequence[Adjustment]) -> float:
-        """Summed over the phases, so that a saving gets credit for mending one while another still fails."""
-        key = frozenset(map(id, steps))
-        if key not in known:
-            changed = applied(workload, steps)
-            if workload.can_run() and not changed.can_run():
-                return inf
-            usage = peaks(changed, "likely", capacity)
-            limits = dict.fromkeys(usage.phases, capacity * (1 - HEADROOM))
-            if phase in limits:
-                limits[phase] = min(limits[phase], ceiling)
-            over = sum(max(0, total(usage.phases[name]) - limit) for name, limit in limits.items())
-            known[key] = over + 10 * usage.shortfall
-        return known[key]
-
+    excess = _excess(workload, card, phase, ceiling)
     savings = [saving for saving in _savings(workload) if saving]
     found: list[Steps] = []
     for among in ([saving for saving in savings if saving[0].same_result], savings):
@@ -64,6 +49,34 @@ def changes(
     return tuple(found)
 
 
+def gentle_change(workload: Workload, card: Card) -> Steps | None:
+    """One set of savings that leave the result alone and make the run fit, found quickly."""
+    savings = [saving for saving in _savings(workload) if saving and saving[0].same_result]
+    excess = _excess(workload, card)
+    return next(_solutions(savings, excess, together=0), None) if excess(()) else ()
+
+
+def _excess(workload: Workload, card: Card, phase: str | None = None, ceiling: float = 0) -> Excess:
+    known: dict[frozenset[int], float] = {}
+
+    def excess(steps: Sequence[Adjustment]) -> float:
+        """Summed over the phases, so that a saving gets credit for mending one while another still fails."""
+        key = frozenset(map(id, steps))
+        if key not in known:
+            changed = applied(workload, steps)
+            if workload.can_run() and not changed.can_run():
+                return inf
+            usage = peaks(changed, "likely", card)
+            limits = dict.fromkeys(usage.phases, card.capacity * (1 - HEADROOM))
+            if phase in limits:
+                limits[phase] = min(limits[phase], ceiling)
+            over = sum(max(0, total(usage.phases[name]) - limit) for name, limit in limits.items())
+            known[key] = over + 10 * usage.shortfall
+        return known[key]
+
+    return excess
+
+
 def _savings(workload: Workload) -> Iterator[Saving]:
     if isinstance(workload, VerlWorkload):
         return verl.savings(workload)
@@ -71,9 +84,11 @@ def _savings(workload: Workload) -> Iterator[Saving]:
     return trl.savings(workload)
 
 
-def _solutions(savings: list[Saving], excess: Callable[[Sequence[Adjustment]], float]) -> Iterator[Steps]:
+def _solutions(savings: list[Saving], excess: Excess, together: int = _TRIED_TOGETHER) -> Iterator[Steps]:
     # Each saving's best step alone. More is not always better: vLLM needs some share to start.
-    best = {id(saving): min(reversed(saving), key=lambda step: excess([step])) for saving in savings}
+    best = {
+        id(saving): min(reversed(saving), key=lambda step: excess([step])) for saving in savings if together
+    }
 
     def at_best(some: Sequence[Saving]) -> list[Adjustment]:
         return [best[id(saving)] for saving in some]
@@ -89,7 +104,7 @@ def _solutions(savings: list[Saving], excess: Callable[[Sequence[Adjustment]], f
                 del chosen[index]
         return tuple(chosen.values())
 
-    for count in range(1, _TRIED_TOGETHER + 1):
+    for count in range(1, together + 1):
         for some in combinations(savings, count):
             if not excess(at_best(some)):
                 yield eased(some, at_best(some))
@@ -114,12 +129,14 @@ def _names(steps: Steps) -> set[str]:
     return {name for step in steps for name in step.options}
 
 
+def fits(workload: Workload, card: Card) -> bool:
+    """With room to spare."""
+    usage = peaks(workload, "likely", card)
+    return not usage.shortfall and peak(usage) <= card.capacity * (1 - HEADROOM)
+
+
 def machines(workload: Workload, card: Card) -> tuple[str, ...]:
     """More of the same GPU, and as many of a larger one, each with the same batch per GPU."""
-
-    def fits(gpus: int, capacity: float) -> bool:
-        usage = peaks(replace(workload, gpus=gpus), "likely", capacity)
-        return not usage.shortfall and peak(usage) <= capacity * (1 - HEADROOM)
 
     counts = [
         workload.gpus << times
@@ -128,6 +145,11 @@ def machines(workload: Workload, card: Card) -> tuple[str, ...]:
     ]
     larger = [sizes(parse_gpus(name)[1][0])[0] for name in _LARGER]
     larger = [each for each in larger if each.capacity > 1.1 * card.capacity]
-    same = (f"{count}x{card.name}" for count in counts[1:] if fits(count, card.capacity))
-    other = (f"{count}x{each.name}" for count in counts for each in larger if fits(count, each.capacity))
+    same = (f"{count}x{card.name}" for count in counts[1:] if fits(replace(workload, gpus=count), card))
+    other = (
+        f"{count}x{each.name}"
+        for count in counts
+        for each in larger
+        if fits(replace(workload, gpus=count), each)
+    )
     return tuple(filter(None, (next(same, None), next(other, None))))

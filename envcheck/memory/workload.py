@@ -21,6 +21,7 @@ class Usage:
     host: float = 0  # bytes of RAM per GPU
     engine: float = 0  # what vLLM holds while it is awake
     shortfall: float = 0  # by how much its share is too small for it to start
+    allocated: float = 0  # the peak that torch counts in the trainer's process
 
 
 @dataclass(frozen=True)

@@ -39,11 +39,30 @@ class Suggestion:
 
 
 @dataclass(frozen=True)
+class SizedMachine:
+    gpu: str  # as --gpu takes it
+    peak_gib: float
+    settings: tuple[str, ...]  # that the run needs there; none of them changes what is learnt
+
+
+@dataclass(frozen=True)
+class ModelRow:
+    """One of the models that a pattern matches."""
+
+    model: str
+    verdict: Verdict
+    peak_gib: float | None
+    gpu: str | None = None  # with none named, the smallest machine that holds the run as it is
+    needs: str | None = None
+
+
+@dataclass(frozen=True)
 class Memory:
     verdict: Verdict = "unknown"
     peak_gib: float | None = None
     low_gib: float | None = None
     worst_gib: float | None = None
+    allocated_gib: float | None = None  # the peak that the framework's log would show as allocated by torch
     phase: str | None = None  # the first that overflows, else the highest
     gpu: str | None = None  # "2xA100"
     capacity_gib: float | None = None
@@ -54,3 +73,6 @@ class Memory:
     gpus_needed: tuple[str, ...] = ()  # for --gpu: machines on which it fits as it is
     assumptions: tuple[str, ...] = ()
     needs: str | None = None  # why the verdict is unknown, and how to settle it
+    logged_gib: float | None = None  # the allocated peak in a finished run's log
+    machines: tuple[SizedMachine, ...] = ()  # with no GPU named or found, the smallest that hold the run
+    models: tuple[ModelRow, ...] = ()  # for a pattern, in place of all the above

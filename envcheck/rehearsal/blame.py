@@ -83,7 +83,7 @@ def cause_in_text(said: str, events: Events) -> str | None:
 
 def _shrunk_value(failure: Failure, events: Events) -> str | None:
     said = failure.errors[0]
-    numbers = {int(number) for number in re.findall(r"\b\d{1,9}\b", said)}
+    numbers = {int(number) for number in re.findall(r"(?<![\d.])\d{1,9}(?!\.?\d)", said)}
     if "model size" in events.topics:
         # Small sizes, such as a count of heads, turn up in any message.
         widths = {size for size in events.topics["model size"] if size >= 128}

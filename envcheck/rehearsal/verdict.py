@@ -105,15 +105,16 @@ class Verdict:
 
     def _judge_failures(self) -> None:
         events = self.attempt.events
-        ended_by = None
+        # What fails once the weights are not finite follows from that.
+        has_ended = "update" in self.failed
         for failure in events.failures:
             ours = own_cause(failure, events)
             is_aside = failure.pid not in events.training and events.is_finished()
             if is_aside and (failure.in_shell_line or (ours and failure.stage != "exit")):
                 self.stand_ins.append(f"The script went on after this: {failure.errors[0].splitlines()[0]}")
-            elif failure.rule or ended_by is None:
+            elif failure.rule or not has_ended:
                 # The failures after the first follow from it, as the other ranks' do.
-                ended_by = ended_by if failure.rule else failure
+                has_ended |= not failure.rule
                 self._judge(failure, ours)
 
     def _judge(self, failure: Failure, ours: str | None) -> None:

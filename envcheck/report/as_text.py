@@ -78,6 +78,8 @@ def summary(report: Report, style: TextStyle) -> str:
         return rehearsal_summary(report)
     if report.stages is not None:
         return _stages_summary(report.stages)
+    if report.memory and report.memory.models:
+        return f"{_counted(len(report.memory.models), 'model')}. Name one for its phases and for advice."
     counts = Counter(finding.severity for finding in report.findings)
     found = ", ".join(_counted(counts[severity], severity) for severity in SEVERITIES if counts[severity])
     if report.changes is not None:

@@ -1,9 +1,9 @@
 """A run's memory for people: one bar per phase, against the GPU's capacity."""
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from envcheck.records.memory import PARTS, Memory, Phase
+from envcheck.records.memory import PARTS, Memory, ModelRow, Phase
 
 _MARKS = dict(zip(PARTS, "WGORCALK.", strict=True))
 _INDENT = " " * 9
@@ -14,7 +14,18 @@ _FIGURES = len(" 1234.5 (1234.5 to 1234.5)")
 
 def memory_lines(memory: Memory, width: int) -> Iterator[str]:
     """The caller makes each line printable: a model's name comes from the user's files."""
+    if memory.models:
+        yield from _models(memory.models)
+        return
     yield from _headed(memory.verdict, _verdict(memory), width)
+    for machine in memory.machines:
+        settings = f"with {', '.join(machine.settings)}" if machine.settings else "as it is"
+        yield f"{'fits on':9}{machine.gpu:13} {machine.peak_gib:6.1f} GiB  {settings}"
+    if memory.logged_gib and memory.allocated_gib:
+        error = memory.allocated_gib / memory.logged_gib - 1
+        said = f"The run allocated {memory.logged_gib:.1f} GiB, and the estimate is"
+        said += f" {memory.allocated_gib:.1f} ({error:+.0%})."
+        yield from _headed("logged", said, width)
     if memory.phases:
         yield ""
         yield from _bars(memory, width)
@@ -34,11 +45,27 @@ def memory_lines(memory: Memory, width: int) -> Iterator[str]:
         yield from _headed("" if number else "assumes", assumption, width)
 
 
+def _models(rows: Sequence[ModelRow]) -> Iterator[str]:
+    width = max(len(row.model) for row in rows)
+    for row in rows:
+        peak = "" if row.peak_gib is None else f"{row.peak_gib:8.1f} GiB"
+        remark = (
+            f"no verdict without {row.needs}"
+            if row.needs
+            else f"on {row.gpu}"
+            if row.gpu
+            else "on any machine tried"
+        )
+        yield f"{row.verdict:9}{row.model:{width}} {peak} {remark}"
+
+
 def _verdict(memory: Memory) -> str:
     if memory.peak_gib is None:
         return f"No estimate without {memory.needs}."
     peak = f"About {memory.peak_gib:.1f} GiB per GPU at the peak"
-    if memory.capacity_gib is None:
+    if memory.machines:
+        return "No GPU was named or found. These are the smallest machines that hold the run."
+    if memory.capacity_gib is None or memory.needs:
         return f"{peak}. No verdict without {memory.needs}."
     if memory.vllm_lacks_gib:
         return f"vLLM cannot start: its share of {memory.gpu} lacks about {memory.vllm_lacks_gib:.1f} GiB."

@@ -18,7 +18,8 @@ def zero(stage, **more):
     ("packages", "size"),
     [
         ("trl==0.24.0 transformers==4.57.1", 4),
-        ("trl==0.26.0 transformers==4.57.1", 2),
+        ("trl==0.26.0 transformers==4.57.1", 4),
+        ("trl==0.26.0 transformers==5.0.0", 2),
         ("trl==0.27.0 transformers==5.0.0", 4),
     ],
 )

@@ -35,7 +35,8 @@ def hub(monkeypatch):
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             requests.append((self.path, self.headers["Authorization"]))
-            self.send_response(200 if self.path.startswith("/lab/tiny/") else 401)
+            name = self.path.split("/")[2]
+            self.send_response(int(name) if name.isdigit() else 200 if name == "tiny" else 401)
             self.end_headers()
             self.wfile.write(CONFIG.encode())
 
@@ -129,3 +130,26 @@ def test_a_malformed_token_is_not_quoted(token, hub, monkeypatch):
 def test_a_folder_under_an_unknown_one_is_known_by_its_name(name, found):
     model = find_model(Facts(run=Run(settings={"model": Setting("model", name, known=False)})))
     assert (model and model.heads) == found
+
+
+def test_the_hubs_variables_are_obeyed(hub, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "own")
+    monkeypatch.setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "yes")
+    assert heads("lab/tiny", online=True) == 6 and hub[0][1] is None
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    with pytest.raises(InputError, match="HF_HUB_OFFLINE"):
+        heads("lab/tiny", online=True)
+    assert len(hub) == 1
+
+
+@pytest.mark.parametrize(("status", "cause", "calls"), [(404, "no such model", 1), (503, "has a fault", 3)])
+def test_each_refusal_has_its_own_cause_and_a_passing_one_is_retried(hub, status, cause, calls):
+    with pytest.raises(InputError, match=cause):
+        heads(f"lab/{status}", online=True)
+    assert len(hub) == calls
+
+
+def test_the_runs_revision_is_asked_for(hub):
+    options = {"model_revision": Setting("model_revision", "refs/pr/1")}
+    find_model(Facts(run=Run(settings={"model": Setting("model", "lab/tiny")}, options=options)), online=True)
+    assert hub[0][0] == "/lab/tiny/resolve/refs%2Fpr%2F1/config.json"

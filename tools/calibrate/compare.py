@@ -12,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from envcheck.catalog.loading import dtype_keyword
 from envcheck.catalog.models import from_config
 from envcheck.launch import read_run
 from envcheck.memory.estimate import estimate_memory
@@ -26,7 +27,7 @@ from peft import LoraConfig
 from trl import GRPOConfig, GRPOTrainer
 
 config = GRPOConfig(
-    model_init_kwargs={{"torch_dtype": {t.dtype!r}, "attn_implementation": {t.attention!r}}},
+    model_init_kwargs={{{keyword!r}: {t.dtype!r}, "attn_implementation": {t.attention!r}}},
     bf16={t.bf16}, per_device_train_batch_size={batch}, gradient_accumulation_steps={t.accumulation},
     num_generations=2, max_prompt_length={t.prompt}, max_completion_length={t.completion},
     gradient_checkpointing={t.checkpointing}, beta={t.beta},
@@ -47,7 +48,9 @@ def predicted(reading: Mapping[str, Any]) -> dict[str, float]:
     batch = trial.batch // (2 if reading["packages"]["trl"].startswith("0.14.") else 1)
     with tempfile.TemporaryDirectory() as folder:
         script = Path(folder, "train.py")
-        script.write_text(_SCRIPT.format(t=trial, batch=batch, adapters=adapters))
+        script.write_text(
+            _SCRIPT.format(t=trial, batch=batch, adapters=adapters, keyword=dtype_keyword(facts))
+        )
         plan = estimate_memory(replace(facts, run=read_run([script], facts))).workload
     assert isinstance(plan, TrlWorkload)
     held, phases = state(plan), plan.usage("worst", 0).phases

@@ -24,7 +24,7 @@ def main() -> int:
     wrong = 0
     for name in given.names or PROJECTS:
         if not _suits(PROJECTS[name], given.environment):
-            print(f"skipped  {name}: it needs {dict(PROJECTS[name].needs)}")
+            print(f"skipped  {name}: it is written for another stack")
             continue
         started = time.monotonic()
         with tempfile.TemporaryDirectory() as folder:
@@ -41,7 +41,7 @@ def main() -> int:
 
 def _suits(project: Project, environment: Path) -> bool:
     installed = collect(environment, None).packages
-    return all(
+    return not installed.keys() & set(project.lacks) and all(
         name in installed and SpecifierSet(wanted).contains(str(installed[name].version), prereleases=True)
         for name, wanted in project.needs.items()
     )

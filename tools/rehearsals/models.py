@@ -11,7 +11,7 @@ _SPECIAL = (
 _ID = {token: 256 + position for position, token in enumerate(_SPECIAL)}
 _TEMPLATE = (
     "{% for message in messages %}<|im_start|>{{ message['role'] + '\n' }}"
-    "{% if message['content'] is string %}{{ message['content'] }}{% else %}"
+    "{% if message['content'] is string or not message['content'] %}{{ '' + message['content'] }}{% else %}"
     "{% for part in message['content'] %}{% if part['type'] == 'image' %}"
     "<|vision_start|><|image_pad|><|vision_end|>{% else %}{{ '' + part['text'] }}{% endif %}{% endfor %}"
     "{% endif %}<|im_end|>{{ '\n' }}{% endfor %}"

@@ -34,6 +34,7 @@ class Project:
     says: tuple[str, ...] = ()  # words of its first finding
     at: str | None = None  # text on the line that the first finding points to
     needs: Mapping[str, str] = field(default_factory=dict)  # the packages that it is written for, with ranges
+    lacks: tuple[str, ...] = ()  # and those that must be missing
 
     def edited(self, old: str, new: str, **changes: Any) -> "Project":
         """With the one file that holds `old` changed."""

@@ -68,7 +68,9 @@ FAULTY = {
         _subclass(_ONE_PER_DEVICE), "update", "IndexError", at="clips[position]"
     ),
     "image-grid-not-repeated": _expect(
-        _subclass(_GRID_NOT_REPEATED, VISION), "update", at="super().compute_loss"
+        replace(_subclass(_GRID_NOT_REPEATED, VISION), needs={"trl": ">=0.24,<1.14"}),
+        "update",
+        at="super().compute_loss",
     ),
     "placeholder-without-an-image": _expect(
         VISION.with_row(250, question="Compare <|vision_start|><|image_pad|><|vision_end|>"),
@@ -165,7 +167,9 @@ FAULTY = {
     ),
     "flash-attn-is-missing": _expect(
         PLAIN.edited(
-            "bf16=True,", 'bf16=True, model_init_kwargs={"attn_implementation": "flash_attention_2"},'
+            "bf16=True,",
+            'bf16=True, model_init_kwargs={"attn_implementation": "flash_attention_2"},',
+            lacks=("flash-attn", "kernels"),
         ),
         "model",
         "lash",

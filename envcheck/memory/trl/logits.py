@@ -40,6 +40,8 @@ def in_update(workload: TrlSetup, rows: int, tokens: float) -> float:
     # Selective, in fp32: the logits, the gradients of the rows' logsumexp, and their stack.
     # In half precision: the logits, and each row's log-softmax.
     copies = (3 if size == 4 else 2) * rows
+    if workload.head == "scaled" and workload.release.has("trl.scales_logits_in_place"):
+        copies = 4 * rows  # the backward pass of a write through a view holds as many
     return max(
         copies * row * size, rows * row * workload.compute_bytes + head_gradient * workload.compute_bytes
     )
@@ -56,7 +58,7 @@ def in_scoring(workload: TrlSetup, rows: int, tokens: float) -> float:
     cast = size + workload.compute_bytes if size != workload.compute_bytes else 0
     copies = (
         2 * rows
-        if workload.head in ("scaled", "liger")
+        if workload.head in ("scaled", "liger") and not workload.release.has("trl.scales_logits_in_place")
         else rows + (min(rows, 2) if workload.head == "rows" else 1)
     )
     return max(rows * cast, copies * size) * row

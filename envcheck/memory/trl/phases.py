@@ -1,6 +1,7 @@
 """The moments of a GRPOTrainer step at which memory peaks."""
 
 from dataclasses import dataclass
+from math import ceil
 
 from envcheck.memory.activations import Pass
 from envcheck.memory.constants import SAMPLER_COPIES
@@ -40,9 +41,14 @@ class TrlWorkload(TrlSetup):
             phases["log-probs"] = together(beside, self._score(prompt, completion), weights=held.gathered)
         phases["update"] = together(beside, self._update(held, prompt, completion))
         if self.vllm:
-            woken = vllm.weights if self.vllm == "colocate" and self.sleeps else 0
+            is_apart = self.vllm == "colocate" and self.sleeps and self.trainer != "unsloth"
+            woken = vllm.weights if is_apart else 0
             phases["weight-sync"] = together(beside, weights=woken + self._gathered_to_sync(held))
-        return Usage(phases, host, awake, shortfall)
+        allocated = max(map(total, phases.values()))
+        if self.vllm == "colocate" and self.sleeps:  # torch goes on counting what vLLM has unmapped
+            pool = awake - vllm.awake["activations"]
+            allocated = max(allocated, pool + total(phases["update"]))
+        return Usage(phases, host, awake, shortfall, allocated)
 
     def forward(self, rows: float, length: float, prompt: float) -> Pass:
         unmixed = self.trained_bytes if self.zero is None and not self.autocast else self.compute_bytes
@@ -153,4 +159,8 @@ class TrlWorkload(TrlSetup):
         if self.zero != 3 and not self.fsdp:
             return 0
         at_once = self.zero == 3 and (self.rank or not self.release.has("trl.syncs_by_parameter"))
-        return self._missing(held) if at_once else self.shape.embedding * self.compute_bytes
+        largest = self.shape.embedding * self.compute_bytes
+        if self.sync_batches > 1:
+            layers = ceil(self.shape.layers / self.sync_batches) * self.shape.layer
+            return max(layers, self.shape.ends) * self.compute_bytes
+        return self._missing(held) if at_once else largest

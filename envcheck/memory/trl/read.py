@@ -28,8 +28,10 @@ _APPROXIMATE = {
 
 def read_trl(reader: Reader) -> TrlWorkload:
     run = reader.run
-    trainer = "unsloth" if reader.setting("unsloth", False) else run.framework
+    trainer = "unsloth" if reader.setting("unsloth", False) else run.extends or run.framework
     trainer = trainer if trainer in ("trl", "swift", "unsloth") else "fork"
+    if run.extends and trainer != "fork":
+        reader.assume("The run's own trainer is taken to work as the one that it extends.", sure=False)
     if trainer in _APPROXIMATE:
         reader.assume(_APPROXIMATE[trainer], sure=False)
     elif not (run.options_whole or run.open_ended):
@@ -154,7 +156,9 @@ def _weight_bytes(reader: Reader, release: Release, trainer: str, bits: int) -> 
 
 def _reference_bytes(reader: Reader, release: Release, weight_bytes: int) -> int:
     """A reference that is loaded anew does not follow the dtype of a policy that the script loaded."""
-    own_load = reader.run.framework == "trl" and any(not load.by_trainer for load in reader.run.loads)
+    own_load = "trl" in (reader.run.framework, reader.run.extends) and any(
+        not load.by_trainer for load in reader.run.loads
+    )
     if not release.has("trl.reloads_reference") or not own_load or "model_init_kwargs" in reader.run.options:
         return weight_bytes
     return _default_bytes(reader, release, by_trainer=True)
@@ -301,5 +305,6 @@ def _with_rollout(reader: Reader, workload: TrlWorkload) -> TrlWorkload:
         if mode == "colocate"
         else 256,
         yields_optimizer=workload.trainer == "swift" and reader.option("offload_optimizer", False),
+        sync_batches=reader.option("move_model_batches", 1),
         yields_weights=workload.trainer == "swift" and reader.option("offload_model", False),
     )

@@ -45,6 +45,7 @@ class TrlSetup(Workload):
     on_disk: bool = False  # what is offloaded goes to NVMe
     yields_optimizer: bool = False  # ms-swift moves these to the host while vLLM runs
     yields_weights: bool = False
+    sync_batches: int = 1  # ms-swift's move_model_batches: it gathers the layers in so many parts
     engine_prefix: str | None = "vllm_"  # of its options' names; None for a server that is out of sight
     gathers: bool = True  # ds3_gather_for_generation
     bucket: int = ZERO_BUCKET

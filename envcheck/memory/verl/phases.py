@@ -121,7 +121,12 @@ class VerlWorkload(Workload):
                 running, woken if self.sleeps else {}, weights=copied + shape.embedding * self.weight_bytes
             ),
         }
-        return Usage(phases, host, total(vllm.awake), vllm.shortfall)
+        allocated = max(total(phases["log-probs"]), total(phases["update"])) - total(lasting)
+        if not self.release.has("verl.engine_in_own_process"):
+            # torch goes on counting the weights and the cache that a sleeping vLLM has unmapped.
+            pool = vllm.weights + vllm.awake["kv-cache"] if self.budget != "free" else total(lasting)
+            allocated = max(allocated + pool, total(phases["rollout"]))
+        return Usage(phases, host, total(vllm.awake), vllm.shortfall, allocated)
 
     def _summoned(self, case: Case) -> float:
         return (

@@ -82,8 +82,6 @@ def read_verl(reader: Reader) -> VerlWorkload:
     patched = has(facts, "vllm.sleep_mode") is False or (vllm is None and first)
     if option(f"{ROLLOUT}.name", "vllm") not in ("vllm", "???"):
         reader.assume("The rollout engine is taken to use its share as vLLM does.", sure=False)
-    if reader.option(["reward_model.enable", "reward.reward_model.enable"], False):
-        reader.assume("The reward model is not counted.")
     workload = VerlWorkload(
         shape=reader.shape,
         release=release,

@@ -53,9 +53,12 @@ def finding(rule: str, stage: str, at: tuple[str, int] | None = None, **values: 
 
 
 def annotate(error: BaseException, **notes: Any) -> None:
-    """Add to what a failure's event will say. The innermost note of a kind stands."""
+    """Add to what a failure's event will say. The innermost note of a kind stands, but contexts add up."""
+    earlier = notes_on(error)
+    if notes.get("context", "") not in earlier.get("context", notes.get("context", "")):
+        earlier["context"] += f" {notes['context']}"
     with suppress(AttributeError):
-        vars(error)["envcheck_notes"] = {**notes, **notes_on(error)}
+        vars(error)["envcheck_notes"] = {**notes, **earlier}
 
 
 def notes_on(error: BaseException) -> dict[str, Any]:
@@ -63,11 +66,16 @@ def notes_on(error: BaseException) -> dict[str, Any]:
 
 
 @contextmanager
-def during(stage: str) -> Iterator[None]:
-    """A failure in here, unless the script handles it, belongs to this stage."""
+def during(stage: str, *, whole: bool = False) -> Iterator[None]:
+    """A failure in here, unless the script handles it, belongs to this stage or to one inside it.
+
+    With `whole` it belongs to this one, as the rollouts and rewards of an evaluation do.
+    """
     send("entered", stage=stage)
     try:
         yield
     except Exception as error:
+        if whole:
+            getattr(error, "envcheck_notes", {}).pop("stage", None)
         annotate(error, stage=stage)
         raise

@@ -52,7 +52,9 @@ def report(error: BaseException, **notes: Any) -> None:
     own = [
         (frame.f_code.co_filename, line) for frame, line in frames if is_own_file(frame.f_code.co_filename)
     ]
-    text = "".join(traceback.format_exception(type(error), error, error.__traceback__))
+    # Without the hooks' own frames, the traceback is the one that the real run would print.
+    parts = traceback.format_exception(type(error), error, error.__traceback__)
+    text = "".join(part for part in parts if not part.startswith(f'  File "{PACKAGE}'))
     described = {
         "errors": [f"{type(link).__name__}: {link}"[:2000] for link in chain],
         "text": text[-_TEXT_LIMIT:],

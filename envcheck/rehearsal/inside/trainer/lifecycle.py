@@ -126,7 +126,7 @@ def _evaluate(original: Any, trainer: Any, *args: Any, **kwargs: Any) -> Any:
     Phase.training = True
     shrinking.shrink_batch(trainer)
     args, kwargs = shrinking.with_few_rows(trainer, args, kwargs)
-    with events.during("evaluate"):
+    with events.during("evaluate", whole=True):
         result = original(trainer, *args, **kwargs)
     events.passed("evaluate", "Evaluation ran on a few rows.")
     return result
