@@ -18,6 +18,7 @@ from envcheck.sandbox.running import Running, start
 
 _IDLE_SECONDS = 90  # with no process at work, the run hangs
 _GRACE_SECONDS = 10  # for the script to end by itself once its trainer has failed
+_RAYLET_SECONDS = 30  # for a driver to end by itself once its Ray has gone
 _MOST_FAILURES = 12  # a script that retries for ever
 
 
@@ -62,6 +63,7 @@ class _Watch:
         self._busy_at = time.monotonic()
         self._cpu_seconds = 0.0
         self._failed_at: float | None = None
+        self._raylet_seen_at: float | None = None
         self._hooked: set[int] = set()
 
     def until_the_end(self) -> str | None:
@@ -74,6 +76,8 @@ class _Watch:
 
     def _has_nothing_more_to_show(self) -> bool:
         events = self._events
+        if events.stopped_early:
+            return True
         fatal = [failure for failure in events.failures if failure.rule is None]
         if self._failed_at is None and any(failure.pid in events.training for failure in fatal):
             self._failed_at = time.monotonic()
@@ -94,12 +98,22 @@ class _Watch:
                 "A Python process loaded torch without envcheck's hooks, and was stopped before it could "
                 "load real weights. Pass the environment that the script uses with --python."
             )
+        if self._has_lost_ray(processes, now):
+            return "Ray's raylet died, as it can on a busy machine, and the run would wait for it. Try again."
         cpu_seconds = sum(process.cpu_seconds for process in processes)
         if abs(cpu_seconds - self._cpu_seconds) > 1 or any(process.working for process in processes):
             self._busy_at, self._cpu_seconds = now, cpu_seconds
         if now > self._busy_at + _IDLE_SECONDS:
             return f"Every process waited for {_IDLE_SECONDS} seconds, perhaps for a node or a server."
         return None
+
+    def _has_lost_ray(self, processes: list[Process], now: float) -> bool:
+        if any(process.read("comm") == "raylet\n" for process in processes):
+            self._raylet_seen_at = now
+        is_needed = bool(self._events.training - self._events.trained) or self._events.control == (
+            "verl-data",
+        )
+        return is_needed and self._raylet_seen_at is not None and now > self._raylet_seen_at + _RAYLET_SECONDS
 
     def _lacks_hooks(self, process: Process) -> bool:
         if process.pid in self._hooked:

@@ -6,6 +6,7 @@ import re
 from envcheck.rehearsal.events import Events, Failure
 from envcheck.rehearsal.surroundings import PRIVATE_ENTRY
 
+ENGINE_CANNOT_RUN = "That part of vLLM cannot run on a CPU."
 _NEEDS_GPU = (
     r"(?i)no (?:NVIDIA driver|CUDA GPUs|GPUs? (?:found|available|detected))|not compiled with CUDA"
     r"|libnvidia-ml|NVML|CUDA (?:driver|error|is not|not avail|is required|unavailable)|Cuda is not available"
@@ -35,6 +36,10 @@ _BY_TOPIC = {
     ),
     "sampled rows": (r"IndexError|out of range|[Ll]ength", "The data set had been cut down to a sample."),
     "vllm": (r"(?i)\bv?llm|vllm_", "It concerns vLLM, which was stood in for."),
+    "engine": (
+        r"(?i)_OpNamespace|triton|kernel|model_executor|driver_worker|KV cache",
+        ENGINE_CANNOT_RUN,
+    ),
     "liger": (r"(?i)liger", "It concerns Liger's kernels, which were left out."),
     "quantization": (r"(?i)quantiz|bitsandbytes|4.?bit", "It concerns quantization, which was left out."),
     "flash attention": (r"(?i)flash.?att", "It concerns flash attention, which was stood in for."),

@@ -19,14 +19,22 @@ def control_passes(
     progress: Callable[[str], None],
 ) -> bool:
     """A pass is remembered until a package is installed or removed, or the hooks change."""
-    command = (str(request.python), "-I", "-m", "envcheck_rehearsal.control", *arguments)
-    key = " ".join(command)
+    command = (str(request.python), "-m", "envcheck_rehearsal.control", *arguments)
+    key = " ".join([*command, str(request.launch.folder)])
     if cache.load("control", key):
         return True
     progress("Running envcheck's own control, to tell whose fault this is")
     deadline = time.monotonic() + request.timeout
-    events = attempt(request, Launch(command, PACKAGE), interpreter, log, lambda _: None, deadline).events
-    passed = events.is_finished() and "update" in events.passed and not events.failures
+    events = attempt(
+        request, Launch(command, request.launch.folder), interpreter, log, lambda _: None, deadline
+    ).events
+    last = "reward" if list(arguments) == ["verl-data"] else "update"
+    passed = (events.is_finished() or events.stopped_early) and last in events.passed and not events.failures
     if passed:
-        cache.store("control", key, True, [*interpreter.sys_path, *PACKAGE.rglob("*.py")])
+        cache.store(
+            "control",
+            key,
+            True,
+            [*interpreter.sys_path, *PACKAGE.rglob("*.py"), *PACKAGE.parents[1].glob("on_cpu/*.py")],
+        )
     return passed

@@ -52,7 +52,12 @@ class Events:
     wanted: dict[str, str | None] = field(default_factory=dict)  # from the Hub: each name's revision
     not_fetched: str | None = None  # why --online could not supply one of them
     unpatched: list[str] = field(default_factory=list)
-    control: tuple[str, ...] = ("none", "1")  # the arguments of the control that is most like this run
+    control: tuple[str, ...] = (
+        "none",
+        "1",
+        "none",
+    )  # the arguments of the control that is most like this run
+    stopped_early: bool = False  # the hooks ended the run, which had nothing more to show
     entered: list[str] = field(default_factory=list)
     training: set[int] = field(default_factory=set)  # processes
     trained: set[int] = field(default_factory=set)
@@ -89,7 +94,7 @@ class Events:
             case "stand_in":
                 self.stand_ins.append(said["text"])
                 self.topics.setdefault(said["topic"], set()).update(said["numbers"])
-            case "failure":
+            case "failure" if not self.stopped_early:
                 said.setdefault("stage", self._stage_of(pid, said["modules"]))
                 self.failures.append(Failure(pid, **said))
             case "finding":
@@ -99,7 +104,10 @@ class Events:
             case "unpatched":
                 self.unpatched.append(said["why"])
             case "run":
-                self.control = (said["sharding"], str(min(said["ranks"], 2)))
+                if self.control != ("verl",):  # each of its workers imports verl again
+                    self.control = tuple(map(str, said["control"]))
+            case "stopped":
+                self.stopped_early = True
             case "training" | "trained" | "ended":
                 getattr(self, kind).add(pid)
 

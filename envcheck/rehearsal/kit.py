@@ -8,13 +8,14 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from envcheck.on_cpu import copies
 from envcheck.rehearsal.inside import settings
 from envcheck.rehearsal.inside.shell import programs
 
 _PACKAGE = "envcheck_rehearsal"
 _SWITCH = "ENVCHECK_REHEARSAL"
 # Scripts test for these before they use them.
-_ONLY_IF_INSTALLED = ("uv", "poetry", "mamba", "micromamba")
+_ONLY_IF_INSTALLED = ("uv", "poetry", "mamba", "micromamba", "ray")
 
 
 @dataclass(frozen=True)
@@ -31,9 +32,15 @@ class Kit:
         return self.folder / "envcheck-hooked"
 
     def write(self, python: Path, search_path: str, chosen: settings.Settings) -> None:
-        shutil.copytree(
-            settings.PACKAGE, self.folder / _PACKAGE, ignore=shutil.ignore_patterns("__pycache__")
-        )
+        hooks = {
+            f"{_PACKAGE}/{file.relative_to(settings.PACKAGE)}": copies.renamed(
+                file.read_text(encoding="utf-8")
+            )
+            for file in settings.PACKAGE.rglob("*.py")
+        }
+        for name, source in {**copies.sources(), **hooks}.items():
+            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.folder / name).write_text(source, encoding="utf-8")
         for name in ("bin", "site", "scratch"):
             (self.folder / name).mkdir()
         (self.folder / "settings.json").write_text(json.dumps(asdict(chosen)))

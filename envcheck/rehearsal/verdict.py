@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from envcheck.catalog.rules import Rule
+from envcheck.diagnose import diagnose
 from envcheck.diagnose.findings import reported
 from envcheck.logs.cause import explain_text
 from envcheck.records.facts import Facts
@@ -16,6 +17,7 @@ from envcheck.rehearsal.events import STAGES, Failure
 from envcheck.rehearsal.places import located
 from envcheck.rehearsal.shell_errors import shell_errors
 
+_CHECKS_ON_SIZES = ("run.verl.batches.", "run.verl.workers.", "run.placement.")
 _NO_TRAINER = "The script ended without starting a trainer that a rehearsal knows."
 
 
@@ -36,6 +38,7 @@ class Verdict:
         self._judge_observations()
         self._judge_shell()
         self._judge_failures()
+        self._judge_real_sizes()
         for stage, why in events.undecided.items():
             self._leave_open(stage, why)
         if not (self.failed or self.open_questions):
@@ -72,6 +75,13 @@ class Verdict:
                 self._leave_open(one.stage, "The update went wrong, and so does that of envcheck's control.")
             else:
                 self._add(one.stage, found)
+
+    def _judge_real_sizes(self) -> None:
+        """Some checks lie in workers that ran at small sizes. doctor's rules make them at the real ones."""
+        if "sizes" in self.attempt.events.topics and not self.failed:
+            rules = [rule for rule in self.rules if (rule.check or "").startswith(_CHECKS_ON_SIZES)]
+            found = diagnose(self.facts(), rules).findings
+            self._add("launch", [finding for finding in found if finding.severity == "error"])
 
     def _judge_shell(self) -> None:
         events = self.attempt.events
@@ -124,8 +134,9 @@ class Verdict:
             return
         finding, is_known = self._explained(failure)
         # The control cannot pass in a broken environment, which is a fault all the same.
+        last_frame = failure.text.rpartition("\n  File ")[2]
         breaks_import = failure.errors[0].startswith(("ImportError", "ModuleNotFoundError")) or (
-            is_known and "<module>" in failure.text.rpartition("\n  File ")[2] and not events.training
+            is_known and not events.training and ("<module>" in last_frame or "engine" in events.topics)
         )
         if breaks_import or (failure.rule and events.is_finished()) or self.control_passes():
             self._add(failure.stage, [finding])

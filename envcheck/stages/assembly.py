@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
+from envcheck.on_cpu import copies
+
 _ROOT = Path(__file__).parents[2]
 _HEAD = '''"""Prove that this Python environment can run GRPO: python verify.py [--stage NAME] [--require-gpu]
 
@@ -33,11 +35,25 @@ _FOOT = """if __name__ == "__main__":
         sys.exit(130)
 """
 _NO_MODULES = "REPOSITORY_MODULES: tuple[str, ...] = ()"
+_NO_PATCHES = "PATCH_FILES: dict[str, str] = {}"
 
 
 def standalone_script(repository_modules: Sequence[str] = ()) -> str:
     """The script's text. Its `imports` stage also imports `repository_modules`."""
-    return _joined().replace(_NO_MODULES, _NO_MODULES.replace("()", repr(tuple(repository_modules))), 1)
+    script = _joined().replace(_NO_PATCHES, _patches(), 1)
+    return script.replace(_NO_MODULES, _NO_MODULES.replace("()", repr(tuple(repository_modules))), 1)
+
+
+def _patches() -> str:
+    """The files of on_cpu/, which the processes that a stage starts must be able to import."""
+    lines = [_NO_PATCHES.removesuffix("}")]
+    for name, source in copies.sources().items():
+        lines += [
+            f"    {name!r}: (",
+            *(f"        {line!r}" for line in source.splitlines(keepends=True)),
+            "    ),",
+        ]
+    return "\n".join([*lines, "}  # fmt: skip"])
 
 
 @cache

@@ -1,4 +1,4 @@
-"""A small run that is known to be right: `python -m envcheck_rehearsal.control SHARDING RANKS`.
+"""A small run that is known to be right: `python -m envcheck_rehearsal.control SHARDING RANKS ENGINE`, or `verl`.
 
 If it fails under the same hooks, a failure of the user's run may be ours.
 """
@@ -6,12 +6,16 @@ If it fails under the same hooks, a failure of the user's run may be ours.
 from __future__ import annotations
 
 import os
+import re
+import subprocess
 import sys
 from typing import Any
 
+from envcheck.on_cpu.patching import is_installed
+
 from .launchers import start_ranks
-from .patching import is_installed
-from .settings import scratch
+from .settings import STOP_BEFORE_WORKERS, is_first_rank, scratch
+from .verl import control as verl_control
 
 
 def _save_model(folder: str) -> Any:
@@ -22,13 +26,16 @@ def _save_model(folder: str) -> Any:
     tokens = Tokenizer(models.WordLevel({word: number for number, word in enumerate(words)}, "<end>"))
     tokens.pre_tokenizer = pre_tokenizers.Whitespace()
     Qwen2Config(vocab_size=64, eos_token_id=0, architectures=["Qwen2ForCausalLM"]).save_pretrained(folder)
-    return PreTrainedTokenizerFast(
+    tokenizer = PreTrainedTokenizerFast(
         tokenizer_object=tokens,
         eos_token="<end>",
         pad_token="<end>",
         padding_side="left",
         model_input_names=["input_ids", "attention_mask"],
+        chat_template="{% for message in messages %}{{ message['content'] }} {% endfor %}",
     )
+    tokenizer.save_pretrained(folder)
+    return tokenizer
 
 
 def _sharding_options(sharding: str) -> dict[str, Any]:
@@ -45,7 +52,25 @@ def _sharding_options(sharding: str) -> dict[str, Any]:
     return {}
 
 
-def train(sharding: str) -> None:
+def _engine_options(mode: str, folder: str) -> dict[str, Any]:
+    if mode == "server" and is_first_rank():
+        subprocess.Popen(["trl", "vllm-serve", "--model", folder], env=_without_ranks())
+    if mode == "server":
+        (scratch() / "server").touch()
+    from trl import GRPOConfig
+
+    has_modes = mode != "none" and hasattr(GRPOConfig, "vllm_mode")
+    return {"use_vllm": mode != "none", **({"vllm_mode": mode} if has_modes else {})}
+
+
+def _without_ranks() -> dict[str, str]:
+    own = {
+        name: value for name, value in os.environ.items() if not re.search("RANK|WORLD_SIZE|MASTER_", name)
+    }
+    return {**own, "CUDA_VISIBLE_DEVICES": "1"}
+
+
+def train(sharding: str, engine: str) -> None:
     folder = str(scratch() / f"control-{os.getpid()}")
     tokenizer = _save_model(folder)
     options = {
@@ -73,11 +98,15 @@ def train(sharding: str) -> None:
         return [float(len(completion)) for completion in completions]
 
     rows = Dataset.from_list([{"prompt": f"1 2 {number}"} for number in range(16)])
-    args = GRPOConfig(num_generations=2, **options)
+    args = GRPOConfig(num_generations=2, **options, **_engine_options(engine, folder))
     GRPOTrainer(folder, length, args, rows, rows, processing_class=tokenizer).train()
 
 
 if __name__ == "__main__":
-    if "RANK" not in os.environ and (sys.argv[1], sys.argv[2]) != ("none", "1"):
+    if sys.argv[1].startswith("verl"):
+        os.environ[STOP_BEFORE_WORKERS] = "1" if sys.argv[1] == "verl-data" else ""
+        _save_model(str(scratch() / "control"))
+        verl_control.run(str(scratch() / "control"))
+    if "RANK" not in os.environ and sys.argv[1:] != ["none", "1", "none"]:
         start_ranks([sys.executable, "-m", __spec__.name, *sys.argv[1:]], int(sys.argv[2]), 1)
-    train(sys.argv[1])
+    train(sys.argv[1], sys.argv[3])

@@ -7,9 +7,10 @@ import time
 import traceback
 from typing import Any
 
+from envcheck.on_cpu.patching import after_import, instead_of
+
 from . import events
 from .hub import note_upload
-from .patching import after_import, instead_of
 from .settings import scratch, settings
 
 _TESTED = "datasets 3.3 to 5.2"

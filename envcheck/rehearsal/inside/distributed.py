@@ -1,59 +1,23 @@
-"""Data parallelism, FSDP and ZeRO on the CPU, through gloo."""
+"""accelerate and DeepSpeed shard a model on the CPU as they would on GPUs."""
 
 from __future__ import annotations
 
 import copy
 import json
 import os
-from contextlib import nullcontext
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+from envcheck.on_cpu.patching import after_import, instead_of
+
 from . import events
-from .patching import after_import, instead_of
 
 _BUCKETS = (
     "reduce_bucket_size", "allgather_bucket_size", "stage3_prefetch_bucket_size", "sub_group_size",
 )  # fmt: skip
 # DeepSpeed's defaults would take 2 GB for each bucket.
 _BUCKET_ELEMENTS = 2**24
-
-
-@after_import("torch.distributed.distributed_c10d", tested="torch 2.5 to 2.16")
-def _use_gloo(c10d: Any) -> None:
-    @instead_of(c10d, "init_process_group")
-    def init(original: Any, backend: Any = None, *args: Any, **kwargs: Any) -> Any:
-        kwargs.pop("device_id", None)
-        return original("gloo", *args, **kwargs)
-
-    @instead_of(c10d, "new_group")
-    def new_group(original: Any, *args: Any, **kwargs: Any) -> Any:
-        kwargs.pop("backend", None)
-        return original(*args, **kwargs)
-
-    @instead_of(c10d, "barrier")
-    def barrier(original: Any, *args: Any, device_ids: Any = None, **kwargs: Any) -> Any:
-        return original(*args, **kwargs)
-
-
-@after_import("torch.nn.parallel.distributed", tested="torch 2.5 to 2.16")
-def _ddp_without_devices(module: Any) -> None:
-    @instead_of(module.DistributedDataParallel, "__init__")
-    def init(original: Any, ddp: Any, module: Any, *_: Any, **kwargs: Any) -> None:
-        original(ddp, module, **{**kwargs, "device_ids": None, "output_device": None})
-
-
-@after_import("torch.distributed.fsdp._init_utils", tested="torch 2.5 to 2.16")
-def _fsdp_without_devices(module: Any) -> None:
-    instead_of(module, "_check_module_states_for_sync_module_states")(lambda *_, **__: None)
-
-
-@after_import("torch.distributed.fsdp._flat_param", tested="torch 2.5 to 2.16")
-def _fsdp_without_offloading(module: Any) -> None:
-    # Moving a shard from the CPU to the CPU would free its own storage.
-
-    instead_of(module.FlatParamHandle, "to_cpu")(lambda *_: nullcontext())
 
 
 @after_import("accelerate.utils.dataclasses", tested="accelerate 1.4 to 1.16")
@@ -90,6 +54,11 @@ def _accelerate_as_on_gpus(state: Any) -> None:
 def _deepspeed_without_shared_memory(module: Any) -> None:
     # That operator takes minutes of C++, and no GPU run uses it.
     instead_of(module, "build_shm_op")(lambda _: None)
+
+
+@after_import("deepspeed.accelerator.cpu_accelerator", tested="DeepSpeed 0.15 to 0.20")
+def _deepspeed_without_numactl(module: Any) -> None:
+    instead_of(module.CPU_Accelerator, "device_count")(lambda *_: int(os.environ.get("WORLD_SIZE", "1")))
 
 
 @after_import("deepspeed", tested="DeepSpeed 0.15 to 0.20")

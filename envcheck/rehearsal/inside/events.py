@@ -62,7 +62,12 @@ def annotate(error: BaseException, **notes: Any) -> None:
 
 
 def notes_on(error: BaseException) -> dict[str, Any]:
-    return dict(getattr(error, "envcheck_notes", {}))
+    """With those on the error that Ray has wrapped in this one."""
+    inner = vars(error).get("cause")
+    return {
+        **vars(error).get("envcheck_notes", {}),
+        **(notes_on(inner) if isinstance(inner, BaseException) else {}),
+    }
 
 
 @contextmanager
@@ -75,7 +80,9 @@ def during(stage: str, *, whole: bool = False) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if whole:
-            getattr(error, "envcheck_notes", {}).pop("stage", None)
+        inner: Any = error
+        while whole and isinstance(inner, BaseException):
+            vars(inner).get("envcheck_notes", {}).pop("stage", None)
+            inner = vars(inner).get("cause")
         annotate(error, stage=stage)
         raise

@@ -11,9 +11,11 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
+from envcheck.on_cpu.patching import after_import, instead_of
+
 from . import events
-from .patching import after_import, instead_of, is_own_file
-from .settings import PACKAGE
+from .own_files import is_own_file
+from .settings import KIT
 
 _TEXT_LIMIT = 30_000
 _reported: list[BaseException] = []
@@ -41,20 +43,44 @@ def _report_refused_arguments(argparse: Any) -> None:
         original(parser, message)
 
 
+@after_import("ray.exceptions", tested="Ray 2.47 to 2.60")
+def _describe_before_ray_sends_it(module: Any) -> None:
+    """A traceback does not survive the way from a worker to the driver, but the notes on an error do."""
+
+    @instead_of(module.RayTaskError, "__init__")
+    def init(
+        original: Any,
+        wrapper: Any,
+        function_name: str,
+        traceback_str: str,
+        cause: Any,
+        *args: Any,
+        **kwargs: Any,
+    ) -> None:
+        if getattr(cause, "__traceback__", None):
+            events.annotate(cause, **_described(cause))
+        original(wrapper, function_name, traceback_str, cause, *args, **kwargs)
+
+
 def report(error: BaseException, **notes: Any) -> None:
+    if not any(known is link for known in _reported for link in _causes(error)):
+        _reported.append(error)
+        events.send("failure", **{**_described(error), **notes})
+
+
+def any_reported() -> bool:
+    return bool(_reported)
+
+
+def _described(error: BaseException) -> dict[str, Any]:
     chain = list(_causes(error))
-    if any(known is link for known in _reported for link in chain):
-        return
-    _reported.append(error)
     frames = [frame for link in chain for frame in traceback.walk_tb(link.__traceback__)]
-    for link in chain:
-        notes = {**events.notes_on(link), **notes}
     own = [
         (frame.f_code.co_filename, line) for frame, line in frames if is_own_file(frame.f_code.co_filename)
     ]
     # Without the hooks' own frames, the traceback is the one that the real run would print.
     parts = traceback.format_exception(type(error), error, error.__traceback__)
-    text = "".join(part for part in parts if not part.startswith(f'  File "{PACKAGE}'))
+    text = "".join(part for part in parts if not part.startswith(f'  File "{KIT}'))
     described = {
         "errors": [f"{type(link).__name__}: {link}"[:2000] for link in chain],
         "text": text[-_TEXT_LIMIT:],
@@ -63,7 +89,9 @@ def report(error: BaseException, **notes: Any) -> None:
         "raised_by_hook": bool(frames) and _is_hook_at_work(*frames[-1]),
         "in_shell_line": sys.argv[:1] in (["-c"], ["-"], [""]),
     }
-    events.send("failure", **{**described, **notes})
+    for link in reversed(chain):
+        described.update({name: note for name, note in events.notes_on(link).items() if note is not None})
+    return described
 
 
 def _report_exit(code: object) -> None:
@@ -88,7 +116,7 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
 
 def _is_hook_at_work(frame: FrameType, line: int) -> bool:
     path = frame.f_code.co_filename
-    return path.startswith(str(PACKAGE)) and "original" not in linecache.getline(path, line)
+    return path.startswith(str(KIT)) and "original" not in linecache.getline(path, line)
 
 
 def _on_audit(event: str, details: tuple[Any, ...]) -> None:

@@ -6,8 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from envcheck.on_cpu.patching import after_import, instead_of
+
 from . import events
-from .patching import after_import, instead_of
 from .settings import settings
 
 _UPLOADS = (

@@ -11,9 +11,10 @@ from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
+from envcheck.on_cpu.patching import after_import, instead_of
+
 from . import events
 from .devices import counted_gpus
-from .patching import after_import, instead_of
 from .settings import MOST_RANKS, REAL_WORLD_SIZE, gpus_are_known, visible_gpus
 
 

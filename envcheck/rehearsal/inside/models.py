@@ -11,8 +11,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from envcheck.on_cpu.patching import after_import, instead_of, is_installed
+
 from . import events, tiny
-from .patching import after_import, instead_of, is_installed
 from .settings import scratch
 
 _HUB_OPTIONS = ("cache_dir", "revision", "subfolder", "trust_remote_code")

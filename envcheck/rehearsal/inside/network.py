@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from .patching import after_import, instead_of
+from envcheck.on_cpu.patching import after_import, instead_of
 
 failed_hosts: list[str] = []
 

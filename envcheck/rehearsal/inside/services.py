@@ -5,8 +5,9 @@ from __future__ import annotations
 import sys
 from typing import Any
 
+from envcheck.on_cpu.patching import after_import, instead_of
+
 from . import events
-from .patching import after_import, instead_of
 
 # transformers' callbacks for loggers that need an account or a server.
 REMOTE_LOGGERS = (

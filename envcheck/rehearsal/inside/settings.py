@@ -13,6 +13,11 @@ KIT = PACKAGE.parent
 MOST_RANKS = 2
 # Set for each rank by the launcher: how many there would really be.
 REAL_WORLD_SIZE = "ENVCHECK_REAL_WORLD_SIZE"
+NEW_TOKENS = 6
+# The file that holds how many GPUs a vLLM engine would really have.
+REAL_TENSOR_PARALLEL = "tensor-parallel"
+# Set for a control that has only to show that verl's launch, data and reward can be rehearsed.
+STOP_BEFORE_WORKERS = "ENVCHECK_STOP_BEFORE_WORKERS"
 # Set by sbatch: how many GPUs the job asked for on each node.
 JOB_GPUS = "ENVCHECK_JOB_GPUS"
 
@@ -24,6 +29,7 @@ class Settings:
     gpu_memory_mib: int = 81559
     capability: str = "9.0"
     budget_seconds: float = 60  # for each pass over the rows
+    real_engine: bool = True  # False: transformers generates in vLLM's place
     # What --online fetched: the folder of each, under "model/NAME" or "dataset/NAME".
     fetched: dict[str, str] = field(default_factory=dict)
 
@@ -44,7 +50,7 @@ def node_gpus() -> int:
 
 def visible_gpus() -> int:
     listed = os.environ.get("CUDA_VISIBLE_DEVICES")
-    if listed is None:
+    if listed is None or "RAY_JOB_ID" in os.environ:  # Ray hides the GPUs that a worker has not asked for
         return node_gpus()
     # CUDA stops at the first entry that names no device.
     count = 0

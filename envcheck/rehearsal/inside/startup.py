@@ -2,34 +2,41 @@
 
 import mmap
 import os
-import sys
 
-from . import data_sets, devices, distributed, failures, hub, launchers, models, network, services, trainer
-from .patching import Finder
+from envcheck.on_cpu import patching, start
+
+from . import (
+    data_sets,
+    devices,
+    distributed,
+    engine,
+    events,
+    failures,
+    hub,
+    launchers,
+    models,
+    network,
+    services,
+    trainer,
+    verl,
+)
 from .settings import KIT
 
 # Importing these has registered their patches.
-_PATCHES = (data_sets, devices, distributed, hub, launchers, models, services, trainer)
+_PATCHES = (start, data_sets, distributed, engine, hub, launchers, models, services, trainer, verl)
 
 # Set here, and not only by envcheck, because scripts export their own values.
 _VARIABLES = {
-    "ACCELERATE_TORCH_DEVICE": "cpu",
-    "DS_ACCELERATOR": "cpu",
-    "GLOO_SOCKET_IFNAME": "lo",
     "HF_DATASETS_OFFLINE": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "HF_HUB_OFFLINE": "1",
-    # A tiny model gains little from threads, and on a busy login node they spin waiting for each other.
-    "MKL_NUM_THREADS": "1",
-    "OMP_NUM_THREADS": "1",
     "SWANLAB_MODE": "disabled",
-    "TORCHDYNAMO_DISABLE": "1",
-    "TORCH_COMPILE_DISABLE": "1",
     "WANDB_MODE": "disabled",
 }
 
 os.environ.update(_VARIABLES)
-sys.meta_path.insert(0, Finder())
+patching.on_failure.append(lambda why: events.send("unpatched", why=why))
+devices.show_the_machine()
 failures.watch()
 network.watch()
 launchers.take_the_place_of_other_tasks()

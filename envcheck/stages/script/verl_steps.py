@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from envcheck.stages.script.devices import keep_gpus, needs_gpus
+from envcheck.stages.script.devices import keep_gpus, usable_gpus, why_no_gpu
 from envcheck.stages.script.imports import imports_here
 from envcheck.stages.script.learning import (
     COMPLETION_TOKENS,
@@ -24,8 +24,9 @@ from envcheck.stages.script.learning import (
 )
 from envcheck.stages.script.outcome import Failed, Skipped, last_line, shorten
 from envcheck.stages.script.packages import installed, needs, release
+from envcheck.stages.script.patches import CPU_GAPS, ON_THE_CPU, OWN_SOCKETS, apply_patches
 from envcheck.stages.script.policy import load_policy, save_policy
-from envcheck.stages.script.vllm_steps import VLLM_CONTEXT, VLLM_MEMORY_SHARE
+from envcheck.stages.script.vllm_steps import OLDEST_ON_THE_CPU, VLLM_CONTEXT, VLLM_MEMORY_SHARE
 from envcheck.stages.script.worker import OUTPUT_FILE, end_of
 
 VERL_STEPS = 2  # the second generates with the weights that the first one sent to vLLM
@@ -42,7 +43,7 @@ def compute_score(data_source, solution_str, ground_truth, extra_info=None, **_)
 
 
 def check_verl_config() -> str:
-    """All of the step that runs without a GPU: no rollout, no FSDP and no Ray."""
+    """The step's config, data and loss alone: no rollout, no FSDP and no Ray."""
     label = needs_recent_verl()
     folder, _ = save_policy()
     config = compose_verl(verl_overrides(folder, ampere=True))
@@ -108,23 +109,29 @@ def learn_with_verl_losses(config: Any, model: Any, tokenizer: Any) -> int:
 def check_verl_step() -> str:
     label = needs_recent_verl()
     keep_gpus(1)
-    gpus = needs_gpus("a verl step")
+    gpus = usable_gpus()
     if not installed("vllm"):
         raise Skipped("The step rolls out with vLLM, which is not installed", "a verl step")
+    if not gpus and release("vllm") < OLDEST_ON_THE_CPU:
+        raise Skipped(why_no_gpu(), "a verl step")
 
     import torch
 
     folder, _ = save_policy()
-    run_verl(verl_overrides(folder, ampere=torch.cuda.get_device_capability(0)[0] >= 8))
+    overrides = verl_overrides(folder, ampere=not gpus or torch.cuda.get_device_capability(0)[0] >= 8)
+    if not gpus:
+        os.environ["CUDA_VISIBLE_DEVICES"] = "0"
+    apply_patches(OWN_SOCKETS if gpus else ON_THE_CPU)
+    run_verl(overrides)
     require_varied(verl_rewards())
     # With no weight decay, KL or entropy term, only the policy's gradient can move a tensor.
     before = trainable(load_policy(folder))
     trained = Path(f"checkpoints/global_step_{VERL_STEPS}/actor/huggingface").resolve()
     require_changed(before, trainable(load_policy(str(trained))))
     return (
-        f"{label} took {VERL_STEPS} GRPO steps on {gpus[0]} with FSDP and vllm {installed('vllm')}: "
-        f"rewards varied, and all {len(before)} tensors changed and stayed finite."
-    )
+        f"{label} took {VERL_STEPS} GRPO steps on {gpus[0] if gpus else 'the CPU'} with FSDP and "
+        f"vllm {installed('vllm')}: rewards varied, and all {len(before)} tensors changed and stayed finite."
+    ) + ("" if gpus else f" Not proven: {CPU_GAPS}.")
 
 
 def run_verl(overrides: list[str]) -> None:

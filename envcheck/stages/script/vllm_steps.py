@@ -12,12 +12,13 @@ import time
 from pathlib import Path
 from typing import Any
 
-from envcheck.stages.script.devices import keep_gpus, needs_gpus, usable_gpus
+from envcheck.stages.script.devices import keep_gpus, needs_gpus, usable_gpus, why_no_gpu
 from envcheck.stages.script.imports import imports_here
 from envcheck.stages.script.kernels import HALF_TOLERANCE, agree, on_each
 from envcheck.stages.script.learning import PROMPTS
 from envcheck.stages.script.outcome import Failed, Skipped, last_line
 from envcheck.stages.script.packages import installed, needs, needs_trl, release
+from envcheck.stages.script.patches import CPU_GAPS, ON_THE_CPU, apply_patches
 from envcheck.stages.script.policy import save_policy
 from envcheck.stages.script.ranks import become_the_only_rank, free_port
 from envcheck.stages.script.trl_steps import train_with_trl
@@ -25,6 +26,7 @@ from envcheck.stages.script.worker import OUTPUT_FILE, end_of
 
 VLLM_MEMORY_SHARE = 0.3  # TRL's default beside a trainer
 VLLM_CONTEXT = 512
+OLDEST_ON_THE_CPU = (0, 8)
 # TRL 1.13 gives vLLM a budget of 4096 tokens and as many sequences as the batch has. Before 0.35, vLLM can
 # crash as it warms up if that many sequences of the full context cannot hold the budget.
 COLOCATED_BATCH = 4096 // VLLM_CONTEXT
@@ -80,15 +82,21 @@ def check_vllm_step() -> str:
     needs_trl()
     colocates = release("trl") >= (0, 18)
     keep_gpus(1 if colocates else 2)
-    gpus = usable_gpus() if colocates and built_for_the_cpu() else needs_gpus("a step with vLLM generating")
+    gpus = usable_gpus()
     serves = (0, 16) <= release("trl") < (0, 18)
-    if serves and len(gpus) < 2:
+    is_patched = not gpus and not (colocates and built_for_the_cpu())
+    if is_patched and (release("vllm") < OLDEST_ON_THE_CPU or not (serves or colocates)):
+        raise Skipped(why_no_gpu(), "a step with vLLM generating")
+    if is_patched:
+        os.environ["CUDA_VISIBLE_DEVICES"] = "0,1"
+        apply_patches(ON_THE_CPU)
+    elif serves and len(gpus) < 2:
         reason = f"TRL {installed('trl')} runs vLLM only as a server, which needs a second GPU"
         raise Skipped(reason, "a step with vLLM generating")
 
     policy = save_policy()
     if serves:
-        place, options = "as a server on the second GPU", start_vllm_server(policy[0])
+        place, options = "as a server", start_vllm_server(policy[0])
     elif colocates:
         place = "colocated"
         options = {"vllm_mode": "colocate", "per_device_train_batch_size": COLOCATED_BATCH}
@@ -110,6 +118,8 @@ def check_vllm_step() -> str:
     detail = train_with_trl(policy, use_vllm=True, max_steps=2, **options)
     if len(calls) < 2:
         raise Failed(f"TRL asked vLLM to generate in {len(calls)} of its 2 steps.")
+    if is_patched:
+        detail = f"{detail.partition(' Not proven:')[0]} Not proven: {CPU_GAPS}."
     return f"With {label} generating {place}, {detail}"
 
 

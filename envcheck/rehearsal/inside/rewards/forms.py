@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from types import CodeType
 from typing import Any
 
-from ..patching import is_own_file
+from ..own_files import is_own_file
 
 _parser: Any = re._parser if sys.version_info >= (3, 11) else __import__("sre_parse")  # type: ignore[attr-defined]
 _MOST_FORMS = 24

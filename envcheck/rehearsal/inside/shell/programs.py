@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 from .. import events
 from ..settings import KIT
-from . import nvidia_smi, servers, slurm
+from . import nvidia_smi, ray_commands, servers, slurm
 
 Program = Callable[[list[str]], int]
 
@@ -26,6 +26,7 @@ _ACCOUNTS = ("wandb", "swanlab", "hf", "huggingface-cli", "modelscope")
 _LONGEST_SLEEP = 2.0
 _OWN: dict[str, Program] = {
     "nvidia-smi": nvidia_smi.answer,
+    "ray": ray_commands.run,
     "sbatch": slurm.sbatch,
     "srun": slurm.srun,
     "scontrol": slurm.scontrol,
@@ -42,7 +43,7 @@ def run(name: str, words: list[str]) -> int:
         return 0
     real = _real(name)
     if real and servers.is_server(name, words):
-        return servers.serve(words)
+        return servers.serve(real, words)
     if name in _INSTALLERS and words[:1] != ["run"] and _INSTALLING & set(words[:3]):
         return _record(name, words, "installer")
     if name in _NEVER_RUN or name in _ACCOUNTS or (name in _INSTALLERS and "activate" in words[:1]):

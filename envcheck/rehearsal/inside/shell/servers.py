@@ -1,20 +1,55 @@
-"""A generation server that only answers "ready", for the script that waits for one."""
+"""A generation server: the real one where vLLM can run, and else one that only answers "ready"."""
 
 from __future__ import annotations
 
+import os
 import re
+import subprocess
+import time
+from pathlib import Path
 
 from .. import events
-from ..settings import scratch
+from ..settings import REAL_TENSOR_PARALLEL, scratch, settings
 
 COMMANDS = {"trl": "vllm-serve", "vllm": "serve", "swift": "rollout"}
+_PARALLEL = re.compile(r"(--(tensor|data|pipeline)[-_]parallel[-_]size|-([tdp])p)(?:=(\d+))?")
 
 
 def is_server(name: str, words: list[str]) -> bool:
     return words[:1] == [COMMANDS.get(name)]
 
 
-def serve(words: list[str]) -> int:
+def serve(program: str, words: list[str]) -> int:
+    if not settings().real_engine or words[0] == COMMANDS["swift"]:
+        return _only_answer(words)
+    (scratch() / "server").touch()
+    server = subprocess.Popen([program, *_on_one_rank(words)])
+    while server.poll() is None and not _training_is_over():
+        time.sleep(0.5)
+    if server.poll() is None:
+        server.terminate()
+        return 0
+    return server.returncode
+
+
+def _on_one_rank(words: list[str]) -> list[str]:
+    words = list(words)
+    for position, word in enumerate(words):
+        flag = _PARALLEL.fullmatch(word)
+        if flag and (flag[4] or position + 1 < len(words)):
+            if (flag[2] or flag[3]).startswith("t"):
+                (scratch() / REAL_TENSOR_PARALLEL).write_text(flag[4] or words[position + 1])
+            words[position if flag[4] else position + 1] = f"{flag[1]}=1" if flag[4] else "1"
+    return words
+
+
+def _training_is_over() -> bool:
+    """A script may wait for its server to end, which a real one never does."""
+    trained = scratch() / "trained"
+    return trained.exists() and not Path(f"/proc/{trained.read_text() or os.getpid()}").exists()
+
+
+def _only_answer(words: list[str]) -> int:
     from http.server import BaseHTTPRequestHandler, HTTPServer
 
     class Ready(BaseHTTPRequestHandler):

@@ -5,10 +5,10 @@ from __future__ import annotations
 import copy
 from typing import Any
 
-from .. import events
-from ..patching import after_import, instead_of
+from envcheck.on_cpu.patching import after_import, instead_of
 
-NEW_TOKENS = 6
+from .. import events
+from ..settings import NEW_TOKENS
 
 
 class Vocabulary:

@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 from typing import Any
 
+from envcheck.on_cpu.patching import after_import, instead_of
+
 from .. import events, failures
-from ..patching import after_import, instead_of
 from ..services import REMOTE_LOGGERS, note_logger
-from ..settings import real_world_size, scratch
-from .arguments import Phase, suit_to_the_cpu
+from ..settings import MOST_RANKS, real_world_size, scratch
+from .arguments import Phase, engine_mode, suit_to_the_cpu
 from .generation import Vocabulary
 
 _EVALUATION_METHODS = ("evaluate", "predict")
@@ -33,7 +34,9 @@ def _construct(original: Any, trainer: Any, *args: Any, **kwargs: Any) -> None:
     for given in (*args, *kwargs.values()):
         if hasattr(given, "per_device_train_batch_size") and hasattr(given, "_setup_devices"):
             suit_to_the_cpu(given)
-            events.send("run", sharding=_sharding(given), ranks=real_world_size())
+            events.send(
+                "run", control=[_sharding(given), min(real_world_size(), MOST_RANKS), engine_mode(given)]
+            )
     original(trainer, *args, **kwargs)
     _drop_remote_loggers(trainer)
 
@@ -77,7 +80,7 @@ def _train(original: Any, trainer: Any, *args: Any, **kwargs: Any) -> Any:
     finally:
         trainer.envcheck_training = False
     events.send("trained")
-    (scratch() / "trained").touch()
+    (scratch() / "trained").write_text(str(os.getpid()))
     return result
 
 

@@ -9,9 +9,10 @@ import random
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from envcheck.on_cpu.patching import caller
+
 from .. import events, network
 from ..data_sets import row_name
-from ..patching import caller
 from ..rewards import completions as hard
 from ..rewards.sweep import Reward, Source, defined_at, sweep
 from ..settings import is_first_rank

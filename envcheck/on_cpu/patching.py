@@ -6,19 +6,19 @@ import functools
 import importlib.util
 import inspect
 import sys
-import sysconfig
 import traceback
 from collections.abc import Callable
 from importlib.machinery import ModuleSpec
+from pathlib import Path
+from types import FrameType
 from typing import Any, TypeVar
-
-from . import events
-from .settings import KIT
 
 Patch = Callable[[Any], None]
 Replacement = TypeVar("Replacement", bound=Callable[..., Any])
 
-_STANDARD_LIBRARY = sysconfig.get_path("stdlib")
+# It holds this package, and any other whose frames stand between a caller and what it calls.
+FOLDER = str(Path(__file__).parents[1])
+on_failure: list[Callable[[str], None]] = []  # each is told of a patch that could not be applied
 _waiting: dict[str, list[tuple[Patch, str]]] = {}
 
 
@@ -30,6 +30,8 @@ def after_import(*modules: str, tested: str) -> Callable[[Patch], Patch]:
             if name in sys.modules:
                 _apply(patch, tested, sys.modules[name])
             else:
+                if not any(isinstance(finder, _Finder) for finder in sys.meta_path):
+                    sys.meta_path.insert(0, _Finder())
                 _waiting.setdefault(name, []).append((patch, tested))
         return patch
 
@@ -56,18 +58,12 @@ def instead_of(owner: Any, *names: str) -> Callable[[Replacement], Replacement]:
     return replace
 
 
-def caller() -> Any:
+def caller() -> FrameType:
     """The frame that called the patched function."""
     frame = sys._getframe(1)
-    while frame.f_back and frame.f_code.co_filename.startswith(str(KIT)):
+    while frame.f_back and frame.f_code.co_filename.startswith(FOLDER):
         frame = frame.f_back
     return frame
-
-
-def is_own_file(path: str) -> bool:
-    """Whether the file is the user's: a script, a notebook, or a package installed from its checkout."""
-    installed = "/site-packages/" in path or "/dist-packages/" in path
-    return not (installed or path.startswith((_STANDARD_LIBRARY, str(KIT), "<")))
 
 
 def is_installed(module: str) -> bool:
@@ -88,7 +84,8 @@ def _apply(patch: Patch, tested: str, module: Any) -> None:
     except Exception as error:
         traceback.print_exc()
         why = f"envcheck could not patch {module.__name__} ({error!r}). That patch was tested on {tested}."
-        events.send("unpatched", why=why)
+        for tell in on_failure:
+            tell(why)
 
 
 class _Loader:
@@ -109,12 +106,12 @@ class _Loader:
             _apply(patch, tested, sys.modules.get(name, module))
 
 
-class Finder:
+class _Finder:
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         if name not in _waiting:
             return None
         for finder in sys.meta_path:
-            is_other = not isinstance(finder, Finder) and hasattr(finder, "find_spec")
+            is_other = not isinstance(finder, _Finder) and hasattr(finder, "find_spec")
             spec = finder.find_spec(name, path, target) if is_other else None
             if spec and spec.loader:
                 spec.loader = _Loader(spec.loader)  # type: ignore[assignment]
