@@ -39,7 +39,8 @@ _SIZES = [
 _ASK_TRANSFORMERS = """
 import inspect, json, sys
 from transformers.models.auto import CONFIG_MAPPING, modeling_auto as auto
-kinds = {*auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES, *(kind for kind in CONFIG_MAPPING.keys() if kind.endswith("_text"))}
+text_parts = [kind for kind in CONFIG_MAPPING.keys() if kind.endswith("_text")]
+kinds = {*auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES, *text_parts}
 found = {}
 for kind in sorted(kinds):
     parameters = inspect.signature(CONFIG_MAPPING[kind].__init__).parameters

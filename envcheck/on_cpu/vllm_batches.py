@@ -9,8 +9,8 @@ from envcheck.on_cpu.patching import after_import, instead_of
 
 # They serve the cache and the positions, which attention does not read here, or narrow the sampler's choice.
 _LEFT_OUT = (
-    "gather_block_table_cpu", "compute_slot_mapping_cpu", "prepare_mrope_positions_cpu", "apply_logit_bias_cpu",
-    "cpu_topp_sampling", "cpu_topk_sampling", "cpu_topk_topp_sampling",
+    "gather_block_table_cpu", "compute_slot_mapping_cpu", "prepare_mrope_positions_cpu",
+    "apply_logit_bias_cpu", "cpu_topp_sampling", "cpu_topk_sampling", "cpu_topk_topp_sampling",
 )  # fmt: skip
 
 

@@ -12,8 +12,9 @@ from envcheck.commands.facts import collect
 from tools.rehearsals.project import Project
 from tools.rehearsals.trl_faults import FAULTY
 from tools.rehearsals.trl_projects import HEALTHY
+from tools.rehearsals.verl_projects import VERL
 
-PROJECTS = {**HEALTHY, **FAULTY}
+PROJECTS = {**HEALTHY, **FAULTY, **VERL}
 
 
 def main() -> int:
@@ -41,7 +42,8 @@ def main() -> int:
 
 def _suits(project: Project, environment: Path) -> bool:
     installed = collect(environment, None).packages
-    return not installed.keys() & set(project.lacks) and all(
+    is_for_verl = "verl" in project.needs
+    return (is_for_verl or "trl" in installed) and not installed.keys() & set(project.lacks) and all(
         name in installed and SpecifierSet(wanted).contains(str(installed[name].version), prereleases=True)
         for name, wanted in project.needs.items()
     )

@@ -83,6 +83,10 @@ head=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | head -n 1)
 srun --label torchrun --nnodes "$SLURM_NNODES" --nproc_per_node "$(nvidia-smi -L | wc -l)" \\
     --rdzv_backend c10d --rdzv_endpoint "$head:29500" train.py
 """
+_WITH_A_SERVER = """\
+CUDA_VISIBLE_DEVICES=6,7 trl vllm-serve --model ./model --tensor-parallel-size 2 &
+CUDA_VISIBLE_DEVICES=0,1,2,3 accelerate launch --num_processes 4 train.py
+"""
 _PICTURES = """
 def with_picture(row):
     from PIL import Image
@@ -120,6 +124,10 @@ VISION = replace(
 DATA_PARALLEL = launched(
     PLAIN, "set -e\nrm -rf out\nexport PYTHONPATH=.\naccelerate launch train.py 2>&1 | tee train.log\n"
 )
+COLOCATED = replace(
+    _FULL.edited("bf16=True,", 'bf16=True, use_vllm=True, vllm_mode="colocate",'),
+    needs={"trl": ">=0.18", "vllm": ""},
+)
 HEALTHY = {
     "plain": PLAIN,
     "data-parallel": DATA_PARALLEL,
@@ -131,6 +139,16 @@ HEALTHY = {
     ),
     "fsdp": replace(_accelerated(_FSDP.format("fsdp_use_orig_params: true")), needs={"trl": ">=0.18"}),
     "fsdp2": replace(_accelerated(_FSDP.format("fsdp_version: 2")), needs={"trl": ">=0.20"}),
+    "vllm-colocated": COLOCATED,
+    "vllm-colocated-lora": replace(COLOCATED.edited("    args=args,\n", f"    args=args,\n{_LORA}"), gpu="8xH100"),
+    "vllm-colocated-parallel": launched(
+        COLOCATED.edited("bf16=True,", "bf16=True, vllm_tensor_parallel_size=4,"), "accelerate launch train.py\n"
+    ),
+    "vllm-server": launched(COLOCATED.edited('"colocate"', '"server"'), _WITH_A_SERVER),
+    "vllm-vision": replace(
+        VISION.edited("bf16=True,", 'bf16=True, use_vllm=True, vllm_mode="colocate",'),
+        needs={"trl": ">=0.24", "vllm": ""},
+    ),
     "sbatch": launched(PLAIN, _SBATCH),
     "background": launched(PLAIN, "nohup python train.py > train.log 2>&1 &\n"),
     "notebook": _notebook("%%capture\n!pip install trl\n%env SEED=1", _TRAIN, "!ls {args.output_dir}"),

@@ -1,4 +1,4 @@
-"""A small run that is known to be right: `python -m envcheck_rehearsal.control SHARDING RANKS ENGINE`, or `verl`.
+"""A small run that is known to be right. Its arguments are `SHARDING RANKS ENGINE`, `verl` or `verl-data`.
 
 If it fails under the same hooks, a failure of the user's run may be ours.
 """

@@ -1,4 +1,4 @@
-"""vLLM checks its arguments against the real model. Then it runs a tiny one, on one rank, for a few tokens."""
+"""vLLM checks its arguments against the real model. Then it runs a tiny one briefly, on one rank."""
 
 from __future__ import annotations
 

@@ -61,7 +61,7 @@ def vary_filtered_metric(manager: Any, metric: str) -> None:
 
 def _manager(trainer: Any) -> tuple[Callable[[Any], list[Any]], Any]:
     """What gives a score for each row of a batch, and the user's function behind it."""
-    manager = getattr(trainer, "reward_fn", None)
+    manager: Any = getattr(trainer, "reward_fn", None)
     if type(manager).__name__ == "ActorHandle":  # EasyR1's; one of our own is quicker, and shows its failures
         kind = manager._ray_actor_creation_function_descriptor
         made = getattr(__import__(kind.module_name, fromlist=["_"]), kind.class_name)

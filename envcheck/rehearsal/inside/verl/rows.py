@@ -40,7 +40,8 @@ def survey(trainer: Any) -> list[VerlSurvey]:
     read = " and ".join(coverage(one.seen, one.size, f"{one.name} rows") for one in surveys)
     counts, limit = list(surveys[0].tokens.values()), surveys[0].limit
     over = sum(count > limit for count in counts)
-    lengths = f"The longest prompt has {max(counts, default=0):,} tokens, and {over:,} are over the limit of {limit:,}."
+    longest = max(counts, default=0)
+    lengths = f"The longest prompt has {longest:,} tokens, and {over:,} are over the limit of {limit:,}."
     events.passed("data", f"Read {read}. {lengths if counts else 'The lengths are unknown.'}")
     return surveys
 

@@ -97,8 +97,8 @@ def _note_real_sizes(config: Any) -> None:
     )
     (scratch() / REAL_TENSOR_PARALLEL).write_text(str(parallel or 1))
     events.stand_in(
-        f"One of the run's {per_node * nodes} ranks ran. The checks that verl's workers make on the real batch "
-        "and parallel sizes were taken from doctor's rules.",
+        f"One of the run's {per_node * nodes} ranks ran. The checks that verl's workers make on the real "
+        "batch and parallel sizes were taken from doctor's rules.",
         topic="sizes",
     )
     events.stand_in("The CPU computed in float32. No CUDA kernel ran, and GPU memory was not measured.")
