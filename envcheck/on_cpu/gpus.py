@@ -75,6 +75,9 @@ def _stand_in_for_gpus(torch: Any) -> None:
     answer("get_rng_state", torch.get_rng_state)
     instead_of(torch.cuda, *_NOTHING_TO_DO)(lambda *_, **__: None)
     instead_of(torch.cuda, *_ZERO)(lambda *_, **__: 0)
+    accelerator = getattr(torch, "accelerator", None)  # from 2.6
+    instead_of(accelerator, "synchronize", "set_device_index", "empty_cache")(lambda *_: None)
+    instead_of(accelerator, "current_device_index")(lambda _: 0)
     instead_of(torch.cuda.memory, "_set_allocator_settings")(lambda *_: None)
     instead_of(torch.cuda.device, "__init__", "__enter__", "__exit__")(lambda *_, **__: None)
     instead_of(torch.cuda.nvtx, "range_push", "range_pop")(lambda *_: 0)

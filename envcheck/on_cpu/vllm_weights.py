@@ -21,7 +21,7 @@ def _broadcast_through_files(module: Any) -> None:
             original(channel, group, *args, **kwargs)
             return
         vars(channel).update(group=group, rank=group.rank, world_size=group.world_size)
-        vars(channel).update(device=torch.device("cpu"), available=False, disabled=True)
+        vars(channel).update(device=torch.device("cpu"), available=False, disabled=False)
 
     @instead_of(module.PyNcclCommunicator, "broadcast")
     def broadcast(_: Any, channel: Any, tensor: Any, src: int, stream: Any = None) -> None:
@@ -60,3 +60,7 @@ def _connect_as_from_a_gpu(module: Any) -> None:
     @instead_of(getattr(module, "VLLMClient", None), "init_communicator")
     def connect(original: Any, client: Any, *_: Any, **__: Any) -> None:
         original(client, **({"device": 0} if "device" in inspect.signature(original).parameters else {}))
+
+    instead_of(getattr(module, "VLLMClient", None), "_check_weight_transfer")(
+        lambda original, client, _: original(client, 0)
+    )
