@@ -78,7 +78,7 @@ def _fault(project: Project, stage: str, *says: str, at: str | None = None) -> P
 
 _PLAIN = Project({"run.sh": _RUN, "prepare.py": _PREPARE}, needs={"verl": ">=0.5"})
 _OWN_REWARD = _with(
-    replace(_PLAIN, files={**_PLAIN.files, "reward.py": _REWARD}), "custom_reward_function.path=reward.py"
+    replace(_PLAIN, files={**_PLAIN.files, "reward.py": _REWARD}), "custom_reward_function.path=reward.py", "custom_reward_function.name=compute_score"
 )
 VERL = {
     "verl": _PLAIN,
@@ -104,7 +104,7 @@ VERL = {
         "reward_model",
     ),
     "verl-empty-data-source": _fault(_PLAIN.with_row(1700, source=""), "reward", "data_source", "1700"),
-    "verl-prompt-too-long": _fault(_PLAIN.with_row(1700, question="long " * 200), "data", "1700"),
+    "verl-prompt-too-long": _fault(_PLAIN.with_row(1700, question="long " * 110), "update", "1700"),
     "verl-reward-crashes": _fault(
         _OWN_REWARD.edited("bool(found) and found[1]", "found[1]"), "reward", "NoneType", at="found[1]"
     ),

@@ -10,7 +10,7 @@ from typing import Any
 from envcheck.on_cpu.patching import after_import, instead_of
 from envcheck.on_cpu.vllm_releases import TESTED
 
-from . import events, tiny
+from . import events, failures, tiny
 from .settings import NEW_TOKENS, REAL_TENSOR_PARALLEL, scratch
 
 _LONGEST_CONTEXT = 16384
@@ -102,6 +102,20 @@ def _generate_briefly(module: Any) -> None:
     ):
         if owner in vars(module) and vars(module)[owner].__module__ == module.__name__:
             instead_of(vars(module)[owner], method)(take_request)
+
+
+@after_import("trl.scripts.vllm_serve", tested="TRL 0.18 and 1.13")
+def _end_with_the_server(module: Any) -> None:
+    """The server outlives its engine's process, and the trainer would wait minutes for it."""
+
+    @instead_of(module, "llm_worker")
+    def work(original: Any, *args: Any, **kwargs: Any) -> None:
+        try:
+            original(*args, **kwargs)
+        except Exception as error:
+            failures.report(error, stage="rollout")
+            events.send("stopped")
+            raise
 
 
 @after_import("vllm.model_executor.layers.logits_processor", tested=TESTED)

@@ -59,6 +59,9 @@ def annotate(error: BaseException, **notes: Any) -> None:
         earlier["context"] += f" {notes['context']}"
     with suppress(AttributeError):
         vars(error)["envcheck_notes"] = {**notes, **earlier}
+    # Ray sends on only the error that it had wrapped.
+    if isinstance(inner := vars(error).get("cause"), BaseException):
+        vars(inner)["envcheck_notes"] = {**notes, **earlier}
 
 
 def notes_on(error: BaseException) -> dict[str, Any]:

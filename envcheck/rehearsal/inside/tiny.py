@@ -8,22 +8,24 @@ MARK = "envcheck_tiny"
 _WIDTH, _HEADS, _HEAD, _EXPERTS, _LAYERS = 64, 2, 32, 4, 2
 
 _SIZES = {
-    _WIDTH: (
+    **dict.fromkeys((
         "hidden_size", "embed_dim", "d_model", "n_embd", "out_hidden_size", "output_dim", "projection_dim",
         "word_embed_proj_dim", "vision_output_dim", "projector_input_dim", "projector_output_dim",
-    ),
-    2 * _WIDTH: (
+    ), _WIDTH),
+    **dict.fromkeys((
         "intermediate_size", "ffn_dim", "n_inner", "ffn_hidden_size", "moe_intermediate_size",
         "shared_expert_intermediate_size", "intermediate_size_mlp", "encoder_ffn_dim", "decoder_ffn_dim",
-    ),
-    _HEADS: (
+    ), 2 * _WIDTH),
+    **dict.fromkeys((
         "num_attention_heads", "num_heads", "n_head", "attention_heads", "encoder_attention_heads",
         "linear_num_key_heads", "linear_num_value_heads", "num_key_value_heads",
-    ),
-    _HEAD: ("head_dim", "linear_key_head_dim", "linear_value_head_dim", "kv_lora_rank", "q_lora_rank"),
-    _EXPERTS: ("num_experts", "num_local_experts", "n_routed_experts", "moe_num_experts"),
-    2: ("num_experts_per_tok", "moe_k", "moe_topk"),
-    1: ("n_group", "topk_group", "first_k_dense_replace"),
+    ), _HEADS),
+    **dict.fromkeys((
+        "head_dim", "linear_key_head_dim", "linear_value_head_dim", "kv_lora_rank", "q_lora_rank",
+    ), _HEAD),
+    **dict.fromkeys(("num_experts", "num_local_experts", "n_routed_experts", "moe_num_experts"), _EXPERTS),
+    **dict.fromkeys(("num_experts_per_tok", "moe_k", "moe_topk"), 2),
+    **dict.fromkeys(("n_group", "topk_group", "first_k_dense_replace"), 1),
 }  # fmt: skip
 _DEPTHS = ("num_hidden_layers", "n_layer", "num_layers", "depth", "encoder_layers", "decoder_layers")
 _LAYER_NUMBERS = ("fullatt_block_indexes", "deepstack_visual_indexes", "mlp_only_layers", "moe_layers")
@@ -37,7 +39,7 @@ def shrink(config: Any) -> list[int]:
         if hasattr(part, "to_diff_dict"):
             replaced += shrink(part)
 
-    sizes = {name: size for size, names in _SIZES.items() for name in names}
+    sizes = dict(_SIZES)
     if before.get("qk_rope_head_dim"):  # latent attention sizes its heads by other fields
         del sizes["head_dim"]
     for name, size in sizes.items():

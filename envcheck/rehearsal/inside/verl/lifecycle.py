@@ -96,7 +96,7 @@ def _prepare(trainer: Any) -> None:
     if (metric := rewarding.filtered_metric(config)) and callable(getattr(trainer, "reward_fn", None)):
         rewarding.vary_filtered_metric(trainer.reward_fn, metric)
     training, validation = surveys
-    shrinking.shrink(trainer, training.to_run(), validation.to_run(), rows.prompt_length(surveys))
+    shrinking.shrink(trainer, training.to_run(), validation.to_run(), *rows.small_limits(surveys))
     trainer.envcheck_surveys = surveys
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from .. import events
 from ..row_shapes import traits
 from ..sampling import coverage
+from ..settings import NEW_TOKENS
 from ..trainer.rows import Survey
 
 _LEAST_ROWS, _MOST_SOURCES = 4, 8
@@ -46,12 +47,16 @@ def survey(trainer: Any) -> list[VerlSurvey]:
     return surveys
 
 
-def prompt_length(surveys: list[VerlSurvey]) -> int:
-    """The least limit that the chosen rows keep to, apart from any that is over the real one."""
+def small_limits(surveys: list[VerlSurvey]) -> tuple[int, int]:
+    """The least limits on a prompt and a response under which the chosen rows fare as in the real run.
+
+    A prompt that is over its limit takes its excess from the response's.
+    """
     counts, limit = [one.tokens.get(index) for one in surveys for index in one.to_run()], surveys[0].limit
     if None in counts or any(one.has_media for one in surveys):
-        return limit
-    return max((count for count in counts if count and count <= limit), default=limit)
+        return limit, NEW_TOKENS
+    longest = max(filter(None, counts), default=limit)
+    return min(longest, limit), NEW_TOKENS + max(longest - limit, 0)
 
 
 def _survey(trainer: Any, name: str, data: Any) -> VerlSurvey:

@@ -11,7 +11,7 @@ from envcheck.on_cpu.patching import is_installed
 
 from .. import events
 from ..services import note_logger
-from ..settings import NEW_TOKENS, REAL_TENSOR_PARALLEL, gpus_are_known, node_gpus, scratch
+from ..settings import REAL_TENSOR_PARALLEL, gpus_are_known, node_gpus, scratch
 from ..trainer.rows import few_rows
 from .config import leaves, setting
 
@@ -28,7 +28,7 @@ _OFF = (
 )
 
 
-def shrink(trainer: Any, trained: Sequence[int], validated: Sequence[int], prompt_length: int) -> None:
+def shrink(trainer: Any, trained: Sequence[int], validated: Sequence[int], prompt_length: int, response_length: int) -> None:
     config = trainer.config
     _note_real_sizes(config)
     prompts = _SMALL_BATCH * -(-len(trained) // (STEPS * _SMALL_BATCH))
@@ -37,7 +37,7 @@ def shrink(trainer: Any, trained: Sequence[int], validated: Sequence[int], promp
         events.expected("evaluate")
     if (setting(config, "trainer.save_freq") or 0) > 0:
         events.expected("save")
-    rules = _rules(prompts, prompt_length, validates=validates)
+    rules = _rules(prompts, prompt_length, response_length, validates=validates)
     for path, table, name, value in leaves(config):
         change = next(
             (change for pattern, change in rules.items() if re.search(rf"(^|\.)({pattern})$", path)), None
@@ -66,9 +66,9 @@ def shrink(trainer: Any, trained: Sequence[int], validated: Sequence[int], promp
     events.stand_in(f"Training took {STEPS} steps of {prompts} prompts, and validated and saved at the last.")
 
 
-def _rules(prompts: int, prompt_length: int, *, validates: bool) -> dict[str, Callable[[Any], Any]]:
+def _rules(prompts: int, prompt_length: int, response_length: int, *, validates: bool) -> dict[str, Callable[[Any], Any]]:
     """By the end of a setting's path: its new value, from the real one."""
-    length = prompt_length + NEW_TOKENS
+    length = prompt_length + response_length
     return {
         r"\w*micro_batch_size\w*|rollout\.n|rollout_n|val_kwargs\.n": lambda real: min(real, _SMALL_BATCH),
         r"(train|gen|rollout|mini_rollout)_batch_size": lambda real: 1 if real == 1 else prompts,
@@ -76,7 +76,7 @@ def _rules(prompts: int, prompt_length: int, *, validates: bool) -> dict[str, Ca
         r"global_batch_size_per_device|fsdp_size|lr_warmup_steps": lambda _: -1,
         r"\w+_parallel_size|ulysses_size|n_gpus_per_node|nnodes|num_workers": lambda real: min(real, 1),
         r"(max_)?prompt_length": lambda _: prompt_length,
-        r"(max_)?response_length": lambda real: min(real, NEW_TOKENS),
+        r"(max_)?response_length": lambda real: min(real, response_length),
         r"\w*max_token_len_per_gpu": lambda _: _SMALL_BATCH * length,
         r"trainer\.(total_training_steps|max_steps|total_epochs)": lambda _: STEPS,
         r"trainer\.(test|val|save)_freq": lambda real: STEPS if real > 0 else real,
