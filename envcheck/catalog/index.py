@@ -1,6 +1,7 @@
 """The release index: what each published release of the stack requires and was built for."""
 
 import json
+import os
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,9 +12,12 @@ from typing import Any
 from packaging.version import Version
 
 from envcheck import bundled
+from envcheck.errors import InputError
 from envcheck.interfaces.compiled import build_from
 from envcheck.records.facts import Build
 from envcheck.versions import parse_version
+
+_FRESH_DAYS = 30
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,16 @@ def load(section: str, name: str) -> Any:
 def index_date() -> date:
     """The day of the newest release in the index."""
     return date.fromisoformat(load("releases", "_index")["date"])
+
+
+def is_fresh() -> bool:
+    """Whether its newest releases may stand for today's. ENVCHECK_TODAY fixes the day."""
+    named = os.environ.get("ENVCHECK_TODAY")
+    try:
+        today = date.fromisoformat(named) if named else date.today()
+    except ValueError as error:
+        raise InputError(f"ENVCHECK_TODAY takes a day such as 2026-12-31, not {named!r}") from error
+    return (today - index_date()).days <= _FRESH_DAYS
 
 
 def packages() -> Sequence[str]:

@@ -61,6 +61,8 @@ def _option(facts: Facts, run: Run, name: str, via: tuple[str, ...]) -> Setting 
     setting = run.options.get(name) or _default(facts, run, name)
     if setting is None or setting.prefix == "~" or name in via:
         return None
+    if setting.via == "file" and isinstance(setting.value, str) and run.framework != "verl":
+        return _as_argparse_reads(setting, _declared(facts, run, name) or {})
     if run.framework != "verl" or not (isinstance(setting.value, str) and "${" in setting.value):
         return setting
     target = _follow(facts, run, setting.value, (*via, name))
@@ -71,6 +73,15 @@ def _option(facts: Facts, run: Run, name: str, via: tuple[str, ...]) -> Setting 
     )
 
 
+def _as_argparse_reads(setting: Setting, declared: Mapping[str, Any]) -> Setting:
+    """A recipe's values become argparse's defaults, and it converts one that is a string."""
+    kind = type(declared.get("default"))
+    try:
+        return replace(setting, value=kind(setting.value)) if kind in (int, float) else setting
+    except ValueError:
+        return setting
+
+
 def _default(facts: Facts, run: Run, name: str) -> Setting | None:
     declared = _declared(facts, run, name)
     if declared is None or not (run.options_whole or run.open_ended):
@@ -78,6 +89,8 @@ def _default(facts: Facts, run: Run, name: str) -> Setting | None:
     for given, setting in run.options.items():
         if name.startswith(f"{given}."):
             return None  # a table was given for its parent
+        if given.startswith(f"{name}_") and _is_key_of_a_fork(facts, run, given):
+            return None  # it may take this one's place, as Search-R1's rollout.n_agent does
         # argparse takes the start of a flag for the flag, and transformers adds --no_NAME.
         if setting.via == "flag" and name.startswith(given) and _declared(facts, run, given) is None:
             return setting
@@ -86,14 +99,25 @@ def _default(facts: Facts, run: Run, name: str) -> Setting | None:
     return Setting(name, declared["default"], certain=run.options_whole) if "default" in declared else None
 
 
+def _is_key_of_a_fork(facts: Facts, run: Run, name: str) -> bool:
+    return run.framework == "verl" and _declared(facts, run, name) is None
+
+
 def _declared(facts: Facts, run: Run, name: str) -> Mapping[str, Any] | None:
+    """Empty if the releases that may be installed differ on it."""
+    declared = None
     for part in reversed(parts(run)):
         found = vocabulary(facts, *part)
         if found is None:
-            return None
-        if name in found.options:
-            return found.options[name]
-    return None
+            return declared
+        if name not in found.options:
+            continue
+        if declared not in (None, found.options[name]):
+            return {}
+        declared = found.options[name]
+        if name not in found.doubtful:  # else some of those releases leave it to their base class
+            break
+    return declared
 
 
 def _follow(facts: Facts, run: Run, text: str, via: tuple[str, ...]) -> Setting | None:

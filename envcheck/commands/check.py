@@ -11,7 +11,7 @@ from envcheck.catalog.rules import Rule
 from envcheck.commands.arguments import StrPath
 from envcheck.commands.facts import collect_machine
 from envcheck.commands.rulebook import chosen_rules
-from envcheck.commands.target import StatedTarget, completed, with_target
+from envcheck.commands.target import StatedTarget, completed, with_target, without_this_host
 from envcheck.notebooks.places import in_cells
 from envcheck.project_config import find_project_config
 from envcheck.records.facts import Facts, Machine
@@ -57,6 +57,8 @@ def check(
     chosen = chosen_rules(ignore, rules)
     here = collect_machine(python, dump)
     stated = completed(StatedTarget(gpu, driver, python_version, glibc, arch, machine), here)
+    if dump is None:
+        here = without_this_host(here, stated)
     gpus = with_target(here, stated).machine.gpus
     inputs = read_inputs([os.fspath(word) for word in wanted], gpus[0].name if gpus else None)
     runs = [inputs.launch_files] if inputs.launch_files else list(find_project_config(Path.cwd()).scripts)

@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
 
 from envcheck.commands.arguments import StrPath
-from envcheck.commands.facts import collect, with_run
+from envcheck.commands.facts import collect, is_lock, with_run
 from envcheck.commands.rulebook import chosen_rules
-from envcheck.commands.target import StatedTarget, on_machine, with_target
+from envcheck.commands.target import StatedTarget, on_machine
 from envcheck.errors import InputError
 from envcheck.notebooks.places import in_cells
 from envcheck.records.facts import Facts
@@ -52,27 +51,8 @@ def _side(name: StrPath) -> Facts:
     path = Path(name)
     if (path / "bin/python").exists() or re.fullmatch(r"python[\d.]*", path.name):
         return collect(name, None)
-    if not (path.is_dir() or path.name == "envcheck.lock.json"):
-        return collect(None, name)
-    from envcheck.locking import files, record
-    from envcheck.locking.steps import beyond_requirements
-
-    folder = path if path.is_dir() else path.parent
-    if not (folder / record.NAME).is_file():
+    if path.is_dir() and not is_lock(path):
         raise InputError(
-            f"{folder} is no environment or lock folder: it has neither bin/python nor {record.NAME}"
+            f"{path} is no environment or lock folder: it has neither bin/python nor envcheck.lock.json"
         )
-    written = record.read_record(folder)
-    target = written.target
-    facts = replace(collect(None, folder / files.REQUIREMENTS), whole=True, unlisted=frozenset())
-    further = {pin.name: pin.package for pin in beyond_requirements(written.steps)}
-    facts = replace(facts, packages={**facts.packages, **further})
-    gpu = _gpu_flag(target.gpus)
-    return with_target(facts, StatedTarget(gpu, target.driver, target.python, arch=target.arch))
-
-
-def _gpu_flag(recorded: str) -> str | None:
-    """A lock's GPUs as --gpu takes them. It cannot name a mix of models, which a lock joins with +."""
-    if recorded == "no GPU":
-        return "none"
-    return None if "+" in recorded else recorded
+    return collect(None, name)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from envcheck.commands.arguments import StrPath
-from envcheck.commands.facts import collect, with_run
+from envcheck.commands.facts import collect, is_lock, with_run
 from envcheck.commands.rulebook import chosen_rules
 from envcheck.commands.target import StatedTarget, on_machine
 from envcheck.notebooks.places import in_cells
@@ -48,7 +48,7 @@ def doctor(
     def complete(found: Facts) -> Facts:
         return with_run(on_machine(found, stated), files, online)
 
-    if ray is not None or (dump is not None and Path(dump).is_dir()):
+    if ray is not None or (dump is not None and Path(dump).is_dir() and not is_lock(Path(dump))):
         from envcheck.commands.nodes import collect_nodes
         from envcheck.diagnose.cluster import diagnose_cluster
 

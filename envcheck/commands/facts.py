@@ -18,11 +18,20 @@ def collect(python: StrPath | None, dump: StrPath | None) -> Facts:
         return probe(find_python(python))
     if python is not None:
         raise InputError("--python and --from each name the environment; pass only one")
+    if is_lock(Path(dump)):
+        from envcheck.commands.locked import locked_facts
+
+        return locked_facts(Path(dump) if Path(dump).is_dir() else Path(dump).parent)
     from envcheck.dumps import read_listing
     from envcheck.dumps.snapshot import find_snapshot
 
     name, text = ("standard input", read_stdin()) if dump == "-" else (str(dump), read_text(Path(dump)))
     return find_snapshot(text, name) or read_listing(text, name)
+
+
+def is_lock(path: Path) -> bool:
+    """A lock's folder, or its record."""
+    return path.name == "envcheck.lock.json" or (path / "envcheck.lock.json").is_file()
 
 
 def collect_machine(python: StrPath | None, dump: StrPath | None) -> Facts:

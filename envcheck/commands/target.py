@@ -51,7 +51,22 @@ def completed(stated: StatedTarget, found: Facts) -> StatedTarget:
 def on_machine(facts: Facts, stated: StatedTarget) -> Facts:
     """An installed environment on the stated machine. It keeps its Python, unless a flag names another."""
     whole = completed(stated, facts)
+    if facts.site:
+        facts = without_this_host(facts, whole)
     return with_target(facts, replace(whole, python_version=stated.python_version) if facts.python else whole)
+
+
+def without_this_host(facts: Facts, stated: StatedTarget) -> Facts:
+    """If other GPUs are named than those found here, this host's toolkit and memory say nothing."""
+    here = facts.machine
+    named = parse_gpus(stated.gpu)[1] if stated.gpu else ()
+    if not named or {gpu.capability for gpu in named} == {gpu.capability for gpu in here.gpus or ()}:
+        return facts
+    machine = replace(here, ram_mib=None, ram_limit_mib=None, shm_mib=None)
+    prefix = Path(facts.site.executable).parents[1] if facts.site else None
+    if not (prefix and here.cuda_home and Path(here.cuda_home).is_relative_to(prefix)):
+        machine = replace(machine, nvcc=None, cuda_home=None)  # one inside the environment goes with it
+    return replace(facts, machine=machine, host_is_unseen=True)
 
 
 def with_target(facts: Facts, stated: StatedTarget) -> Facts:

@@ -5,9 +5,10 @@ from dataclasses import replace
 
 from envcheck.catalog import index
 from envcheck.catalog.options import parts
-from envcheck.diagnose.judge import Hit
-from envcheck.records.facts import Facts
-from envcheck.records.installs import Prediction
+from envcheck.catalog.tables import table
+from envcheck.diagnose.judge import Hit, hits
+from envcheck.records.facts import Facts, Package
+from envcheck.records.installs import Prediction, RequirementLine
 
 
 def as_planned(hit: Hit, facts: Facts, prediction: Prediction) -> Hit:
@@ -35,6 +36,8 @@ def _hedged(
     loose = [f"{name} {facts.version(name)}" for name in sorted(prediction.loose.intersection(packages))]
     if not loose:
         return hit
+    if hit.severity == "error" and not in_script and _is_sure(hit, facts, prediction):
+        return replace(hit, caveats=(*hit.caveats, f"An installer would take {', '.join(loose)} today."))
     caveat = f"Not pinned, and so taken as the newest match: {', '.join(loose)}. --online resolves in full."
     severity = "warning" if hit.severity == "error" else hit.severity
     # The installer may keep what is there, or obey a package whose requirements the index lacks.
@@ -42,3 +45,23 @@ def _hedged(
     if may_be_held and not in_script:
         severity = "note"
     return replace(hit, severity=severity, caveats=(*hit.caveats, caveat))
+
+
+def _is_sure(hit: Hit, facts: Facts, prediction: Prediction) -> bool:
+    """Whether every release that an installer could pick today has the fault."""
+    plan = prediction.plan
+    may_be_there = plan.preinstalled or plan.image or plan.unread
+    if may_be_there or not index.is_fresh() or not hit.fault.packages.issubset(index.packages()):
+        return False
+    # A line whose own requirements are unknown could hold a package back to any release that the lines admit.
+    if all(_requirements_are_known(line, facts) for line in prediction.requirements):
+        return True
+    loose = prediction.loose & hit.fault.packages
+    held = {name: Package(name, prediction.oldest.get(name)) for name in loose}
+    at_oldest = hits([hit.rule], replace(facts, packages={**facts.packages, **held}))
+    return any(each.severity == "error" for each in at_oldest)
+
+
+def _requirements_are_known(line: RequirementLine, facts: Facts) -> bool:
+    is_indexed = line.source == "index" and index.release(str(line.name), facts.version(str(line.name)))
+    return bool(is_indexed) or line.name in table("stacks")["bystanders"]["packages"]

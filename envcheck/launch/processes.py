@@ -12,6 +12,7 @@ from envcheck.records.run import Location, Run, Setting
 from envcheck.shell.values import number
 
 _UNKNOWN = Setting("", None, known=False)
+_MOST_GPUS = 1024
 
 
 def process_settings(
@@ -79,6 +80,8 @@ def _visible_gpus(
     ):
         slots = re.fullmatch(r"[\w.-]+:([\d,]+)", str(include.value))
         chosen = replace(include, value=slots[1]) if slots else _UNKNOWN
+    elif launch and launch.launcher == "deepspeed" and "CUDA_VISIBLE_DEVICES" in variables:
+        chosen = _first_gpus(launch.flags.options.get("num_gpus"))
     if chosen is None or chosen.value == "all":
         chosen = variables.get("CUDA_VISIBLE_DEVICES")
     if chosen is None or (chosen.known and chosen.value is None):
@@ -88,6 +91,14 @@ def _visible_gpus(
     return replace(
         chosen, value=[entry for entry in re.findall(r"[\w/-]+", str(chosen.value)) if entry != "-1"]
     )
+
+
+def _first_gpus(count: Setting | None) -> Setting | None:
+    """Given --num_gpus, DeepSpeed discards CUDA_VISIBLE_DEVICES (deepspeed/launcher/runner.py)."""
+    if count is None:
+        return None
+    first = range(min(_count(count, _UNKNOWN).value or 0, _MOST_GPUS))
+    return replace(count, name="num_gpus", value=",".join(map(str, first))) if first else _UNKNOWN
 
 
 def _count(setting: Setting | None, otherwise: Setting) -> Setting:

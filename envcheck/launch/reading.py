@@ -258,7 +258,9 @@ def _launch_settings(
         "shell", any(each.kind == "shell" or each.shell.strip() for each in files.given)
     )
     if launch:
-        settings["uv_run"] = Setting("uv run", "uv run" in launch.command.wrappers, launch.command.location)
+        # A submitted job is started by Ray, whatever started the command that submits it.
+        under_uv = "uv run" in launch.command.wrappers and launch.launcher != "ray"
+        settings["uv_run"] = Setting("uv run", under_uv, launch.command.location)
     for config in files.of_kind("model")[:1]:
         settings["model"] = Setting("model", str(config.path.parent), Location(str(config.path)))
     if run.framework and "unsloth" not in run.settings and run.own_options is not None:

@@ -153,6 +153,15 @@ def _unpacked(name: str, url: str, options: LockOptions) -> Iterator[Path]:
         yield top
 
 
+@contextmanager
+def unpacked_wheel(name: str, version: str, options: LockOptions) -> Iterator[Path]:
+    """The folder that holds a release's packages. uv unpacks a wheel as it hashes it."""
+    url = _located(name, version, options).wheels[0].url.partition("#")[0]
+    with tempfile.TemporaryDirectory(prefix="envcheck-") as temporary:
+        compiled(Question([f"{name} @ {url}"], ["--no-deps", f"--cache-dir={temporary}"]), options)
+        yield min(Path(temporary).rglob("*.dist-info"), key=lambda path: len(path.parts)).parent
+
+
 def _request_key(options: LockOptions) -> str:
     request = options.request
     asked = (request.requirements, request.constraints, request.trees, sorted(request.build))

@@ -20,6 +20,7 @@ from envcheck.locking.downloads import with_torch_files
 from envcheck.locking.folder import check_writable, is_as_written, write_files
 from envcheck.locking.namesakes import refuse_namesakes
 from envcheck.locking.options import LockOptions
+from envcheck.locking.own_pins import Contradiction
 from envcheck.locking.pins import Pin
 from envcheck.locking.reasons import reasons
 from envcheck.locking.recorded_request import given_from, of_replacing
@@ -96,6 +97,11 @@ def _refused(failure: ResolvedStack | Failure) -> Report:
         errors = [finding for finding in report.findings if finding.severity == "error"]
         return replace(report, findings=(*errors, *for_faults(failure), *failure.remarks))
     options, reason = failure.options, failure.reason
+    if isinstance(reason, Contradiction):
+        target = in_words(options.target)
+        return Report(
+            reported("no-working-lock", options.rules, variant="own-code", target=target, reason=reason.why)
+        )
     return Report(for_vllm(options, reason) if isinstance(reason, str) else for_conflict(options, reason))
 
 

@@ -1,11 +1,13 @@
 """For a request that cannot be met: the shortest true reason, and the nearest request that can."""
 
 import re
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
 from datetime import date
 from difflib import get_close_matches
+from functools import partial
 from itertools import islice
 
 from packaging.requirements import Requirement
@@ -34,6 +36,7 @@ _MOST_SUSPECTS = 6
 _RESOLUTIONS_EACH = 4
 _PYTHONS_TRIED = 3
 _DAYS_TRIED = 4
+_SECONDS_TO_LOOK = 60  # for a request that works; no try starts after that
 
 
 def for_conflict(options: LockOptions, conflict: NoResolutionError) -> tuple[Finding, ...]:
@@ -179,10 +182,9 @@ def _refusal(
     others: Sequence[tuple[str, LockOptions]],
 ) -> tuple[Finding, ...]:
     """The finding that refuses the lock. Each alternative that it names was resolved and diagnosed."""
-    ways = [
-        *islice(_other_requests(options, suspects), 1),
-        *islice((words for words, other in others if _works(other)), 1),
-    ]
+    works = partial(_works, until=time.monotonic() + _SECONDS_TO_LOOK)
+    elsewhere = list(islice((words for words, other in others if works(other)), 1))
+    ways = [*islice(_other_requests(options, suspects, works), 1), *elsewhere]
     pinned = any(one.specifier and not _of_a_profile(one, options.request) for one in suspects)
     if ways:
         variant = None
@@ -200,7 +202,11 @@ def _refusal(
     )
 
 
-def _other_requests(options: LockOptions, suspects: Sequence[Requirement]) -> Iterator[str]:
+def _other_requests(
+    options: LockOptions,
+    suspects: Sequence[Requirement],
+    works: Callable[[LockOptions], ResolvedStack | None],
+) -> Iterator[str]:
     # What is named last is the likelier to be an afterthought, and a framework is what the user came for.
     first = leading_packages()
     suspects = sorted(suspects, key=lambda one: canonical(one.name) not in first)[::-1][:_MOST_SUSPECTS]
@@ -208,18 +214,18 @@ def _other_requests(options: LockOptions, suspects: Sequence[Requirement]) -> It
         for specifier in _nearby(asked):
             loose = copy(asked)
             loose.specifier = SpecifierSet(specifier)
-            if stack := _works(_with(options, asked, loose)):
+            if stack := works(_with(options, asked, loose)):
                 yield f"with {asked.name}=={stack.facts.version(canonical(asked.name))} in place of {asked}"
     request = options.request
     for asked in suspects:
         without = _with(options, asked, None)
         trains = without.request.run.framework or not request.run.framework
-        if trains and without.request.requirements and not _of_a_profile(asked, request) and _works(without):
+        if trains and without.request.requirements and not _of_a_profile(asked, request) and works(without):
             yield f"without {asked}"
     if any(_of_a_profile(one, request) and one.name == "vllm" for one in suspects):
         own = [one for one in request.requirements if not _of_a_profile(one, request)]
         lines = (*map(Requirement, table("stacks")["profiles"]["trl"]["requires"]), *own)
-        if _works(replace(options, request=replace(request, requirements=lines, profiles=("trl",)))):
+        if works(replace(options, request=replace(request, requirements=lines, profiles=("trl",)))):
             yield "with the trl profile, which generates without vLLM"
 
 
@@ -294,8 +300,8 @@ def _other_dates(options: LockOptions) -> Iterator[tuple[str, LockOptions]]:
     yield "with --latest", replace(options, as_of=None)
 
 
-def _works(options: LockOptions) -> ResolvedStack | None:
-    if no_vllm_kernels(options):
+def _works(options: LockOptions, until: float) -> ResolvedStack | None:
+    if time.monotonic() > until or no_vllm_kernels(options):
         return None
     try:
         stack = best_stack(replace(options, progress=lambda _: None), budget=_RESOLUTIONS_EACH)

@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from envcheck.errors import InputError
 from envcheck.records.facts import Copy, Origin, Package
 from envcheck.urls import file_name, read_direct_url
 from envcheck.versions import canonical
@@ -55,7 +56,11 @@ def _with_hidden(first: Distribution, *others: Distribution) -> Distribution:
 def _in_folder(folder: Path) -> Iterator[Distribution]:
     try:
         names = os.listdir(folder)  # noqa: PTH208
-    except OSError:
+    except (FileNotFoundError, NotADirectoryError):
+        return
+    except OSError as error:
+        if folder.name.endswith("-packages"):
+            raise InputError(f"cannot read {folder}: {error.strerror}") from error
         return
     found = [(folder / name, match) for name in names if (match := _METADATA.fullmatch(name))]
     if "EGG-INFO" in names and (match := _METADATA.fullmatch(f"{folder.name}-info")):

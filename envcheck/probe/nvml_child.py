@@ -36,7 +36,7 @@ def main() -> None:
         """WSL, MIG and unified memory each refuse some queries."""
         try:
             return call(*arguments)
-        except nvml.NVMLError:
+        except (nvml.NVMLError, UnicodeDecodeError):  # WSL2's driver 555 gives a name that is not text
             return None
 
     def describe(handle: Any) -> dict[str, Any]:

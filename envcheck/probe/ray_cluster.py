@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import sys
 import tempfile
 import zipfile
@@ -33,9 +34,9 @@ def probe_cluster(address: str, python: Path, timeout: float) -> dict[str, dict[
                 archive.writestr(name, text)
         answers.touch()
         arguments = [address, str(bundle), str(answers), str(timeout), str(CONNECT_SECONDS)]
-        done = child.run(
-            [_python_with_ray(python), "-I", "-B", str(script), *arguments], timeout + 2 * CONNECT_SECONDS
-        )
+        # Not with -I, since Ray may be on PYTHONPATH. From this folder, nothing else is imported by chance.
+        driver = shutil.copy(script, folder)
+        done = child.run([_python_with_ray(python), "-B", driver, *arguments], timeout + 2 * CONNECT_SECONDS)
         said = [
             json.loads(line) for line in answers.read_text().splitlines(keepends=True) if line.endswith("\n")
         ]

@@ -43,6 +43,7 @@ def main(address: str, bundle: str, answers: str, seconds: str, connect_seconds:
         os._exit(1)
 
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    os.environ["RAY_ENABLE_UV_RUN_RUNTIME_ENV"] = "0"  # or under `uv run`, Ray uploads the working folder
     timeout = float(seconds)
     # ray.init retries a wrong address for many minutes.
     watch = threading.Timer(float(connect_seconds), give_up)

@@ -161,6 +161,7 @@ class Facts:
     model: Model | None = None
     site: Site | None = None
     prediction: Prediction | None = None  # set if the packages are not installed yet
+    host_is_unseen: bool = False  # another machine was named than the one that was probed
     cluster: Cluster | None = None  # set, and nothing else, when nodes are compared
 
     def has(self, name: str) -> bool | None:

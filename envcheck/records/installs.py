@@ -122,6 +122,8 @@ class Prediction:
     # Each line that a later step overrules, with the version that replaces it.
     displaced: tuple[tuple[RequirementLine, str], ...] = ()
     dry_runs: tuple[DryRun, ...] = ()
+    # For each loose package, the oldest release that the user's own lines admit.
+    oldest: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def requirements(self) -> list[RequirementLine]:

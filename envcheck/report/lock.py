@@ -11,7 +11,8 @@ def lock_lines(lock: Locked, style: TextStyle) -> Iterator[str]:
         yield from _repair(lock.repair, lock, style)
     if lock.folder is None:
         return
-    yield from headed("locked", f"{len(lock.packages)} packages for {lock.target}", style)
+    count = "1 package" if len(lock.packages) == 1 else f"{len(lock.packages)} packages"
+    yield from headed("locked", f"{count} for {lock.target}", style)
     for name, why in lock.reasons.items() if lock.repair is None else ():
         yield from wrapped(f"{name} {lock.packages[name]}".rstrip() + f": {why}", style)
     for step in lock.next_steps:

@@ -19,7 +19,7 @@ _MATCH_SPEC = re.compile(r"(?:\S+::)?([\w.-]+)\s*(?:(==?|\s)\s*(\d[\w.]*?)(\.?\*
 
 
 def read_environment(text: str, path: Path) -> list[InstallPlan]:
-    root = parse_yaml(text.expandtabs(2), str(path))
+    root = parse_yaml(text, str(path))
     entries = _listed(root, "dependencies")
     if not entries:
         raise InputError(f"{path} has no list of dependencies")

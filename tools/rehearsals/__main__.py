@@ -43,9 +43,14 @@ def main() -> int:
 def _suits(project: Project, environment: Path) -> bool:
     installed = collect(environment, None).packages
     is_for_verl = "verl" in project.needs
-    return (is_for_verl or "trl" in installed) and not installed.keys() & set(project.lacks) and all(
-        name in installed and SpecifierSet(wanted).contains(str(installed[name].version), prereleases=True)
-        for name, wanted in project.needs.items()
+    return (
+        (is_for_verl or "trl" in installed)
+        and not installed.keys() & set(project.lacks)
+        and all(
+            name in installed
+            and SpecifierSet(wanted).contains(str(installed[name].version), prereleases=True)
+            for name, wanted in project.needs.items()
+        )
     )
 
 

@@ -140,9 +140,12 @@ HEALTHY = {
     "fsdp": replace(_accelerated(_FSDP.format("fsdp_use_orig_params: true")), needs={"trl": ">=0.18"}),
     "fsdp2": replace(_accelerated(_FSDP.format("fsdp_version: 2")), needs={"trl": ">=0.20"}),
     "vllm-colocated": COLOCATED,
-    "vllm-colocated-lora": replace(COLOCATED.edited("    args=args,\n", f"    args=args,\n{_LORA}"), gpu="8xH100"),
+    "vllm-colocated-lora": replace(
+        COLOCATED.edited("    args=args,\n", f"    args=args,\n{_LORA}"), gpu="8xH100"
+    ),
     "vllm-colocated-parallel": launched(
-        COLOCATED.edited("bf16=True,", "bf16=True, vllm_tensor_parallel_size=4,"), "accelerate launch train.py\n"
+        COLOCATED.edited("bf16=True,", "bf16=True, vllm_tensor_parallel_size=4,"),
+        "accelerate launch train.py\n",
     ),
     "vllm-server": launched(COLOCATED.edited('"colocate"', '"server"'), _WITH_A_SERVER),
     "vllm-vision": replace(

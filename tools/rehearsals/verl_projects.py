@@ -78,7 +78,9 @@ def _fault(project: Project, stage: str, *says: str, at: str | None = None) -> P
 
 _PLAIN = Project({"run.sh": _RUN, "prepare.py": _PREPARE}, needs={"verl": ">=0.5"})
 _OWN_REWARD = _with(
-    replace(_PLAIN, files={**_PLAIN.files, "reward.py": _REWARD}), "custom_reward_function.path=reward.py", "custom_reward_function.name=compute_score"
+    replace(_PLAIN, files={**_PLAIN.files, "reward.py": _REWARD}),
+    "custom_reward_function.path=reward.py",
+    "custom_reward_function.name=compute_score",
 )
 VERL = {
     "verl": _PLAIN,

@@ -23,6 +23,10 @@ def unreadable(facts: Facts) -> Iterator[Fault | Unknown]:
     for requirement in _prediction(facts).requirements:
         if requirement.problem:
             meant = None if "shell" in requirement.problem else _likely_meant(requirement)
+            if "no such option" in requirement.problem:
+                fix = "Take that option out of this file, or respell it. `pip install` itself may take it."
+                yield _fault(requirement, fix, problem=requirement.problem.removeprefix("pip stops here: "))
+                continue
             fix = (
                 f"Did you mean {meant}?"
                 if meant
@@ -40,7 +44,7 @@ def unquoted(facts: Facts) -> Iterator[Fault]:
             yield _fault(requirement, "Put it in quotes.")
 
 
-def no_such_version(facts: Facts) -> Iterator[Fault]:
+def no_such_version(facts: Facts) -> Iterator[Fault | Unknown]:
     for step, requirement, matching in _from_index(facts):
         name, pin = str(requirement.name), parse_version(pin_of(SpecifierSet(requirement.specifier)))
         elsewhere = _may_come_from_elsewhere(name, step)
@@ -49,10 +53,12 @@ def no_such_version(facts: Facts) -> Iterator[Fault]:
                 where = f"https://download.pytorch.org/whl/{pin.local}" if name in TORCH_FAMILY else "URL"
                 fix = f"Add --extra-index-url {where}, unless pip's settings have it."
                 yield _fault(requirement, fix, "warning", problem="PyPI takes no version with a + label")
+        elif pin and pin.is_prerelease and pin.dev != 0:  # the index leaves them out
+            yield Unknown(f"whether {name} {pin} is published", "pass --online")
         elif pin and pin.is_devrelease and not elsewhere:
             fix = f"Name the commit ({name} @ git+URL@COMMIT), or a release: {_likely_meant(requirement)}"
             yield _fault(
-                requirement, fix, "warning", problem="a .dev version is as a rule built from a checkout"
+                requirement, fix, "warning", problem="a .dev0 version is as a rule built from a checkout"
             )
         elif not matching and not (pin and pin.is_prerelease) and not _beyond_index(requirement):
             # A build of that number may be on the other index, or in the image.

@@ -52,7 +52,7 @@ def missing(facts: Facts) -> Iterator[Fault | Unknown]:
     if facts.machine.nvcc or _script_chooses_toolkit(facts):
         return
     # Only a live probe or its snapshot shows that there is none.
-    yield Fault() if facts.variables_whole else rule_facts.unknown("host.nvcc")
+    yield Fault() if facts.variables_whole and not facts.host_is_unseen else rule_facts.unknown("host.nvcc")
 
 
 def _accepted(deepspeed: str | None, nvcc: str, cuda: str) -> bool:

@@ -73,15 +73,21 @@ class PackageSource:
         return frozenset(name.decode() for name in _QUOTED.findall(listed[1])) if listed else frozenset()
 
     def _module(self, module: str) -> Definition:
+        parent, _, name = module.rpartition(".")
+        if parent and self._is_inside_a_binary(parent):
+            return OPAQUE  # the folders beside it hold only stubs, as in torch/_C/_dynamo
         if path := self._path(module):
             return OPAQUE if path.endswith(".so") else MODULE
-        parent, _, name = module.rpartition(".")
         if not parent:
             return ABSENT
         if self._module(parent) is not MODULE:
             return self._module(parent)
         # A module can put others in sys.modules, as transformers does for those that it renamed.
         return OPAQUE if name in self.summary(parent).registers else ABSENT
+
+    def _is_inside_a_binary(self, module: str) -> bool:
+        parent = module.rpartition(".")[0]
+        return (self._path(module) or "").endswith(".so") or bool(parent and self._is_inside_a_binary(parent))
 
     def _path(self, module: str) -> str | None:
         """The module's file, or the folder of a namespace package."""

@@ -36,6 +36,10 @@ class Parser:
     sets_defaults: bool = False
     tolerant: bool = False  # it lets flags pass that it does not know
 
+    def takes_trl_classes(self) -> bool:
+        bases = (each.base if isinstance(each, Class) else each for each in self.classes or ())
+        return any(isinstance(base, Symbol) and base.root == "trl" for base in bases)
+
     def own_options(self) -> frozenset[str] | None:
         """The flags that the script declares beside its libraries'. None if we cannot list them."""
         names = {name for call in self.added for name in _flags_of(call)}

@@ -87,6 +87,9 @@ def _script(interpreter: Interpreter, trainer: Record | None, config: Record | N
     )
     stock = _is_stock(trainer) if trainer else not _has_own_trainer(interpreter)
     extends_trl = trainer and not stock and trainer.made_by and trainer.made_by.root == "trl"
+    own_options = parser.own_options() if parser else frozenset()
+    if parser and parser.takes_trl_classes() and _name(config) in _ARGUMENTS:
+        own_options = None  # ModelConfig's and ScriptArguments' are indexed only with a config of TRL's
     run = replace(
         run,
         framework="trl" if stock and _name(config) not in _ARGUMENTS else "other",
@@ -96,7 +99,7 @@ def _script(interpreter: Interpreter, trainer: Record | None, config: Record | N
         location=config.at,
         options=_options(config, in_sight),
         options_whole=config.whole and in_sight,
-        own_options=parser.own_options() if parser else frozenset(),
+        own_options=own_options,
     )
     return Script(run, trains=True, takes_flags=parser is not None)
 

@@ -78,6 +78,14 @@ class GreedyResolver:
             }
             self.loose -= versions.keys()
 
+    def oldest(self, name: str) -> str | None:
+        """The release at which an installer's search would end, whatever else made it go back."""
+        own = [bound.specifier for bound in self._bounds[name] if not bound.reason]
+        admitted = (
+            one for one in reversed(self.candidates.versions(name)) if all(_admits(s, one) for s in own)
+        )
+        return next(admitted, None)
+
     def _settle(self, name: str) -> None:
         version: str | None
         if given := self._not_from_index.get(name):

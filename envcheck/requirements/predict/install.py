@@ -26,6 +26,7 @@ def predict(plan: InstallPlan, target: Facts, resolver: Resolver | None = None) 
     packages: dict[str, Package] = {}
     asked: dict[str, RequirementLine] = {}
     loose: set[str] = set()
+    oldest: dict[str, str] = {}
     conflicts: list[Conflict] = []
     for step in steps:
         for name in step.removes:
@@ -53,6 +54,8 @@ def predict(plan: InstallPlan, target: Facts, resolver: Resolver | None = None) 
                 loose.discard(name)
                 if name in choices.loose:
                     loose.add(name)
+                    if least := choices.oldest(name):
+                        oldest[name] = candidates.labelled(name, least)
     displaced = (
         (requirement, str(final))
         for name, requirement in asked.items()
@@ -61,7 +64,12 @@ def predict(plan: InstallPlan, target: Facts, resolver: Resolver | None = None) 
         and not SpecifierSet(requirement.specifier).contains(final, prereleases=True)
     )
     prediction = Prediction(
-        replace(plan, steps=steps), tuple(conflicts), frozenset(loose), tuple(displaced), tuple(dry_runs)
+        replace(plan, steps=steps),
+        tuple(conflicts),
+        frozenset(loose),
+        tuple(displaced),
+        tuple(dry_runs),
+        oldest,
     )
     if conflicts or any(dry_run.refusal for dry_run in dry_runs):
         # Nothing gets installed, so no rule has anything to say of it.

@@ -84,13 +84,14 @@ def _unknown_option(facts: Facts, run: Run, name: str, owner: str, known: Vocabu
         return None
     doubt = _doubt(facts, run, setting, hidden=hidden, exact=known.exact)
     edit = edit_for_unknown(facts, run, name, known, existed=bool(story or releases))
+    is_idle = not releases and _is_ignored(facts, run, setting) and not _resembles_a_setting(facts, name)
     remedies = (Remedy(edit or f"Remove {spell_name(name, run)}."),)
     return Fault(
         {"owner": owner, "names": name, "story": f"{story} {doubt}".strip()},
         packages=frozenset({parts(run)[-1][0]}),
         key=name,
         remedies=(Remedy(install=(upgrade,)), *remedies) if upgrade and not edit else remedies,
-        severity="warning" if doubt or not setting.certain else None,
+        severity="note" if is_idle else "warning" if doubt or not setting.certain else None,
         location=setting.location,
     )
 
@@ -107,6 +108,17 @@ def _taken(run: Run, name: str, known: Vocabulary) -> bool:
     # argparse takes the start of a flag, and transformers adds --no_NAME.
     abbreviated = setting.via == "flag" and any(each.startswith(name.removeprefix("no_")) for each in names)
     return abbreviated or name in _PARSER_KEYS
+
+
+def _is_ignored(facts: Facts, run: Run, setting: Setting) -> bool:
+    return "trl" in (run.framework, run.extends) and trl.ignores_unknown(facts, run, setting)
+
+
+def _resembles_a_setting(facts: Facts, name: str) -> bool:
+    """Whether it may be a slip for an option of the trainer or the model, whose loss changes the run."""
+    known = schema(facts)
+    settings = [each for each in known.options if not each.startswith("dataset_")] if known else []
+    return bool(difflib.get_close_matches(name, settings, n=1, cutoff=0.8))
 
 
 def _unsloth(run: Run) -> bool:
@@ -137,7 +149,7 @@ def _doubt(facts: Facts, run: Run, setting: Setting, *, hidden: bool, exact: boo
         return "It still works if your script declares it."
     if _unsloth(run):
         return "Some releases of Unsloth drop such an option, and others pass it on."
-    if run.framework == "trl" and trl.ignores_unknown(facts, run, setting):
+    if _is_ignored(facts, run, setting):
         return "This release does not refuse it: the run goes on without the setting."
     return "" if exact else "A build from source may differ from the releases that were compared."
 

@@ -110,7 +110,11 @@ def shared_gpu(view: RunView) -> Iterator[Fault]:
     # Only the first training process joins the server's NCCL group.
     first = trainer[0] if trainer else "0"
     if first in (visible[:size] if visible else map(str, range(min(size, 1024)))):
-        yield view.fault(engine.location, gpu=first, fix=_server_fix(view))
+        fix = _server_fix(view)
+        if chosen and chosen.name == "num_gpus":
+            meant = view.run.variables["CUDA_VISIBLE_DEVICES"].value
+            fix = f"--num_gpus discards CUDA_VISIBLE_DEVICES. Write --include localhost:{meant} in its place."
+        yield view.fault(engine.location, gpu=first, fix=fix)
 
 
 @run_check

@@ -28,7 +28,9 @@ _OFF = (
 )
 
 
-def shrink(trainer: Any, trained: Sequence[int], validated: Sequence[int], prompt_length: int, response_length: int) -> None:
+def shrink(
+    trainer: Any, trained: Sequence[int], validated: Sequence[int], prompt_length: int, response_length: int
+) -> None:
     config = trainer.config
     _note_real_sizes(config)
     prompts = _SMALL_BATCH * -(-len(trained) // (STEPS * _SMALL_BATCH))
@@ -66,7 +68,9 @@ def shrink(trainer: Any, trained: Sequence[int], validated: Sequence[int], promp
     events.stand_in(f"Training took {STEPS} steps of {prompts} prompts, and validated and saved at the last.")
 
 
-def _rules(prompts: int, prompt_length: int, response_length: int, *, validates: bool) -> dict[str, Callable[[Any], Any]]:
+def _rules(
+    prompts: int, prompt_length: int, response_length: int, *, validates: bool
+) -> dict[str, Callable[[Any], Any]]:
     """By the end of a setting's path: its new value, from the real one."""
     length = prompt_length + response_length
     return {
