@@ -24,7 +24,10 @@ from envcheck.versions import parse_version
 
 # What installers give a project that has no [build-system].
 DEFAULT_BUILD_REQUIRES = ("setuptools", "wheel")
-_NEEDS_TORCH = re.compile(r"^(?:import torch|from torch[ .])|\b(?:CUDA|Cpp)Extension\(", re.MULTILINE)
+_NEEDS_TORCH = re.compile(
+    r"^(?:import torch|from torch[ .])|\b(?:CUDA|Cpp)Extension\(|cpp_extension import BuildExtension",
+    re.MULTILINE,
+)
 # PEP 517's hooks. Its arguments are the [build-system] table, a hook, and a folder for the answer.
 _CALL_HOOK = """
 import functools, importlib, json, os, sys, zipfile

@@ -5,6 +5,7 @@ Each token attends to itself alone, which takes no cache. The text of a random m
 
 from __future__ import annotations
 
+import inspect
 import os
 from typing import Any
 
@@ -32,11 +33,9 @@ def _nothing(*_: Any, **__: Any) -> None:
 
 
 @after_import("vllm.envs", tested=TESTED)
-def _forget_choices_for_gpus(envs: Any) -> None:
+def _forget_choices_for_gpus(_: Any) -> None:
     for name in _FOR_GPUS:
         os.environ.pop(name, None)
-    if not hasattr(envs, "VLLM_CPU_NUM_OF_RESERVED_CPU"):  # before it knew "nobind"
-        os.environ["VLLM_CPU_OMP_THREADS_BIND"] = "all"
 
 
 @after_import("vllm.platforms", tested=TESTED)
@@ -81,6 +80,10 @@ def _attend_to_oneself(module: Any) -> None:
 
 @after_import("vllm.v1.worker.cpu_worker", "vllm.worker.cpu_worker", tested=TESTED)
 def _act_as_a_gpu_worker(module: Any) -> None:
+    source = inspect.getsource(module)
+    if "init_cpu_threads_env" in source and "nobind" not in source:  # up to 0.11.0, "all" means that
+        os.environ["VLLM_CPU_OMP_THREADS_BIND"] = "all"
+
     @instead_of(module.CPUWorker, "init_device")
     def init_device(original: Any, worker: Any) -> None:
         import torch

@@ -113,14 +113,24 @@ class DryRun:
 
 
 @dataclass(frozen=True)
+class Displaced:
+    """A line that a later step overrules."""
+
+    requirement: RequirementLine
+    version: str  # that replaces it
+    way_out: tuple[str, str] | None = (
+        None  # a package of that step, and its newest release that keeps the line
+    )
+
+
+@dataclass(frozen=True)
 class Prediction:
     """How a plan turns out on a target, beside the packages that it leaves."""
 
     plan: InstallPlan  # less the requirements whose markers do not hold
     conflicts: tuple[Conflict, ...] = ()
     loose: frozenset[str] = frozenset()  # packages whose version is the newest match, and not a pin
-    # Each line that a later step overrules, with the version that replaces it.
-    displaced: tuple[tuple[RequirementLine, str], ...] = ()
+    displaced: tuple[Displaced, ...] = ()
     dry_runs: tuple[DryRun, ...] = ()
     # For each loose package, the oldest release that the user's own lines admit.
     oldest: Mapping[str, str] = field(default_factory=dict)

@@ -145,9 +145,15 @@ def unresolvable(facts: Facts) -> Iterator[Fault | Unknown]:
 
 
 def displaced(facts: Facts) -> Iterator[Fault]:
-    for requirement, version in _prediction(facts).displaced:
-        fix = "Install them in one command, so that the installer must honour both."
-        yield _fault(requirement, fix, version=version)
+    for one in _prediction(facts).displaced:
+        if one.way_out:
+            instead = "==".join(one.way_out)
+            fix = f"Require {instead} in the later command."
+            fault = _fault(one.requirement, fix, instead=instead, version=one.version)
+            yield replace(fault, packages=frozenset(one.way_out[:1]))
+        else:
+            fix = "Install them in one command, so that the installer must honour both."
+            yield _fault(one.requirement, fix, version=one.version)
 
 
 def flash_attn_before_torch(facts: Facts) -> Iterator[Fault]:

@@ -8,7 +8,15 @@ from packaging.specifiers import SpecifierSet
 from envcheck.catalog import index
 from envcheck.catalog.declared import binding
 from envcheck.records.facts import Build, Facts, Origin, Package
-from envcheck.records.installs import Conflict, DryRun, InstallPlan, InstallStep, Prediction, RequirementLine
+from envcheck.records.installs import (
+    Conflict,
+    Displaced,
+    DryRun,
+    InstallPlan,
+    InstallStep,
+    Prediction,
+    RequirementLine,
+)
 from envcheck.requirements.predict.candidates import Candidates
 from envcheck.requirements.predict.greedy import GreedyResolver
 from envcheck.versions import minor, parse_version
@@ -28,6 +36,7 @@ def predict(plan: InstallPlan, target: Facts, resolver: Resolver | None = None) 
     loose: set[str] = set()
     oldest: dict[str, str] = {}
     conflicts: list[Conflict] = []
+    chosen_in: dict[str, GreedyResolver] = {}
     for step in steps:
         for name in step.removes:
             packages.pop(name, None)
@@ -51,13 +60,14 @@ def predict(plan: InstallPlan, target: Facts, resolver: Resolver | None = None) 
                 packages[name] = _package(
                     name, version and candidates.labelled(name, version), requirement, choices
                 )
+                chosen_in[name] = choices
                 loose.discard(name)
                 if name in choices.loose:
                     loose.add(name)
                     if least := choices.oldest(name):
                         oldest[name] = candidates.labelled(name, least)
     displaced = (
-        (requirement, str(final))
+        Displaced(requirement, str(final), _release_that_keeps(requirement, chosen_in[name]))
         for name, requirement in asked.items()
         if name in packages and (final := parse_version(packages[name].version))
         if requirement.source == "index"
@@ -124,6 +134,16 @@ def _with_ways_out(choices: GreedyResolver) -> Iterator[Conflict]:
         movable = sorted(conflict.requirements, key=lambda one: _blame_order(one, conflict))
         ways = (_way_out(requirement, conflict, choices) for requirement in movable[:3])
         yield replace(conflict, way_out=next(filter(None, ways), None))
+
+
+def _release_that_keeps(kept: RequirementLine, choices: GreedyResolver) -> tuple[str, str] | None:
+    step = choices.candidates.step
+    held = replace(step, requirements=(*step.requirements, replace(kept, role="constraint")))
+    again = GreedyResolver(Candidates(choices.candidates.target, held), choices.present)
+    again.choose()
+    names = () if again.conflicts else (str(one.name) for one in step.requirements if one.name != kept.name)
+    moved = ((name, again.chosen.get(name)) for name in names)
+    return next(((name, then) for name, then in moved if then and then != choices.chosen.get(name)), None)
 
 
 def _blame_order(requirement: RequirementLine, conflict: Conflict) -> int:
