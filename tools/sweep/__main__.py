@@ -7,16 +7,17 @@ import argparse
 import itertools
 import subprocess
 from datetime import date
+from functools import partial
 from pathlib import Path
 
 from envcheck.versions import within
 from tools.index.pypi import published
 from tools.sweep.bounds import find_edge
-from tools.sweep.draw import draw_request
+from tools.sweep.draw import draw_request, draw_with_vllm
 from tools.sweep.outcomes import append_outcome, read_outcomes
 from tools.sweep.score import table, verdicts
 from tools.sweep.stacks import resolve, train
-from tools.sweep.steps import ForkedSteps, fresh_step
+from tools.sweep.steps import STAGES_WITH_VLLM, ForkedSteps, fresh_step
 
 
 def run_draw(arguments: argparse.Namespace) -> None:
@@ -27,9 +28,13 @@ def run_draw(arguments: argparse.Namespace) -> None:
         if len(done) >= arguments.count:
             return
         name = f"{arguments.seed}-{number}"
-        request = draw_request(arguments.seed, number, arguments.until)
+        if framework := arguments.with_vllm:
+            request = draw_with_vllm(framework, arguments.seed, number, arguments.until)
+            step = partial(fresh_step, stage=STAGES_WITH_VLLM[framework])
+        else:
+            request, step = draw_request(arguments.seed, number, arguments.until), arguments.step
         if name not in done and (pins := resolve(request, arguments.torch, arguments.until)):
-            append_outcome(arguments.outcomes, train(arguments.venv, name, request, pins, arguments.step))
+            append_outcome(arguments.outcomes, train(arguments.venv, name, request, pins, step))
             done.add(name)
             print(f"{len(done)} of {arguments.count}", flush=True)  # no outcome: the draw may be held out
 
@@ -68,7 +73,9 @@ def run_bisect(arguments: argparse.Namespace) -> None:
 def main() -> None:
     stack = argparse.ArgumentParser(add_help=False)
     stack.add_argument("--venv", type=Path, required=True, help="a folder for the sweep's own environment")
-    stack.add_argument("--torch", required=True, help="the requirement that all stacks share: torch==2.14.0")
+    stack.add_argument(
+        "--torch", default="torch", help="the requirement that all stacks share: torch==2.14.0"
+    )
     stack.add_argument("--until", type=date.fromisoformat, default=date.today(), help="ignore later releases")
     stack.add_argument(
         "--fork",
@@ -84,6 +91,7 @@ def main() -> None:
     draw = commands.add_parser("draw", parents=[stack], help=run_draw.__doc__)
     draw.add_argument("outcomes", type=Path)
     draw.add_argument("--seed", type=int, required=True)
+    draw.add_argument("--with-vllm", choices=STAGES_WITH_VLLM, help="draw this framework's stacks with vLLM")
     draw.add_argument("--count", type=int, default=100)
     draw.set_defaults(run=run_draw)
     score = commands.add_parser("score", help=run_score.__doc__)

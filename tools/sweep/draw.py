@@ -17,6 +17,9 @@ MENDS = (
     ("<0.29", "transformers<5.3"),  # trl-package-check-tuple
     ("<0.27.2", "transformers<5.1"),  # trl-warnings-issued
 )
+FIRST_DAYS_WITH_VLLM = {"trl": date(2025, 5, 28), "verl": date(2025, 11, 14)}  # TRL 0.18.0, verl 0.6.1
+MAX_DRIFT_DAYS_WITH_VLLM = 120
+MENDS_WITH_VLLM = ("requests", "setuptools<80", "pyarrow<26", "datasets>=3")
 
 
 def draw_request(seed: int, number: int, last_day: date) -> tuple[str, ...]:
@@ -35,3 +38,18 @@ def draw_request(seed: int, number: int, last_day: date) -> tuple[str, ...]:
 
 def newest_on(name: str, day: date) -> str:
     return [each.version for each in published(name) if each.date <= day and not each.yanked][-1]
+
+
+def draw_with_vllm(framework: str, seed: int, number: int, last_day: date) -> tuple[str, ...]:
+    """A framework's release of some day, with a vLLM and a transformers from around that day."""
+    chance = random.Random(f"{framework}:{seed}:{number}")
+    first_day = FIRST_DAYS_WITH_VLLM[framework]
+    day = first_day + timedelta(chance.randint(0, (last_day - first_day).days))
+
+    def pinned(name: str) -> str:
+        drift = timedelta(chance.randint(-MAX_DRIFT_DAYS_WITH_VLLM, MAX_DRIFT_DAYS_WITH_VLLM // 2))
+        return f"{name}=={newest_on(name, min(day + drift, last_day))}"
+
+    transformers = "transformers" if chance.random() < UNPINNED_SHARE else pinned("transformers")
+    request = [f"{framework}=={newest_on(framework, day)}", pinned("vllm"), transformers]
+    return (*request, *MENDS_WITH_VLLM) if chance.random() < MENDED_SHARE else tuple(request)

@@ -13,11 +13,13 @@ from tools.sweep.outcomes import Outcome
 from tools.sweep.steps import VARIABLES, Step
 
 MARKER = "envcheck-sweep"
+_PURE_SOURCES = ("antlr4-python3-runtime", "pylatexenc")  # verl needs them, and they have no wheels
 
 
 def resolve(request: Sequence[str], torch: str, last_day: date) -> list[str] | None:
     """Every pin of the stack, or None if the request contradicts itself."""
-    options = ["--no-header", "--no-annotate", "--no-build", "--python", sys.executable]
+    options = ["--no-header", "--no-annotate", "--python", sys.executable, "--only-binary=:all:"]
+    options += [f"--no-binary={name}" for name in _PURE_SOURCES]
     try:
         pins = _uv(["pip", "compile", "-", *options, f"--exclude-newer={last_day}"], [*request, torch, "pip"])
     except subprocess.CalledProcessError as error:

@@ -13,6 +13,9 @@ from envcheck.versions import canonical
 
 Step = Callable[[Path, Sequence[str]], tuple[bool, str]]
 
+STAGES_WITH_VLLM = {"trl": "vllm-step", "verl": "verl-step"}
+_SEALED = ("unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh")
+
 # Compiling torch afresh would take longer than the step; so would threads, on a model this small.
 VARIABLES = {
     **os.environ,
@@ -26,11 +29,14 @@ VARIABLES = {
 }
 
 
-def fresh_step(python: Path, pins: Sequence[str]) -> tuple[bool, str]:
+def fresh_step(python: Path, pins: Sequence[str], stage: str = "grpo-step") -> tuple[bool, str]:
     """As a user would run it."""
-    command = [str(python), str(_script(python)), "--stage", "grpo-step"]
+    command = [*_SEALED, str(python), str(_script(python)), "--stage", stage]
     done = subprocess.run(command, env=VARIABLES, capture_output=True, text=True, check=False)
-    return done.returncode == 0, done.stdout.partition("grpo-step")[2].strip()
+    status, _, detail = done.stdout.partition(stage)
+    if "skipped" in status:
+        raise ChildProcessError(f"{stage} was skipped, which is no outcome: {detail.strip()}")
+    return done.returncode == 0, detail.strip()
 
 
 class ForkedSteps:
