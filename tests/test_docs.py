@@ -50,7 +50,7 @@ def commands():
         for number, block in enumerate(blocks(page, "sh")):
             lines = [line for line in block.splitlines() if re.search(r"\benvcheck ", line)]
             marks = [pytest.mark.network] * ("envcheck lock" in block)
-            if lines:
+            if lines and "install.sh" not in block:  # that sequence has a test of its own
                 yield pytest.param(lines, id=f"{page.stem}-{number}", marks=marks)
 
 
@@ -88,6 +88,26 @@ def test_the_commands_run(lines, shell):
         assert done.returncode in (0, 1), f"{line}\n{done.stderr}"
         assert done.stdout or "srun" in line, line
         assert "Traceback" not in done.stderr, f"{line}\n{done.stderr}"
+
+
+@pytest.mark.network
+def test_the_first_run_installs_a_stack_that_doctor_passes(tmp_path):
+    (tmp_path / "requirements.txt").write_text("trl==1.20.0\ntorch==2.14.0\n")
+    sequence = blocks(ROOT / "docs/first-run.md", "sh")[0].replace("3.12", f"3.{sys.version_info.minor}")
+    variables = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    done = subprocess.run(
+        ["bash", "-ec", sequence], cwd=tmp_path, env=variables, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.stdout.splitlines()[-1].startswith("Nothing found.")
+    assert list(tmp_path.glob(".venv/lib/*/site-packages/trl-1.20.0.dist-info"))
+
+
+def test_the_teams_settings_name_the_machine_and_the_scripts(shell, tmp_path):
+    [settings] = blocks(ROOT / "docs/guides/teams.md", "toml")
+    (tmp_path / "envcheck.toml").write_text(settings.replace("grpo.py", "train.py"))
+    said = shell("envcheck check .").stdout
+    assert "Read train.sh as TRL" in said and "no-gpu" not in said
 
 
 def test_the_readme_shows_a_real_report(shell):

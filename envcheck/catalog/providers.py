@@ -38,6 +38,14 @@ def providers(package: str) -> tuple[str, ...]:
     return _PROVIDERS.get(package, (canonical(package),))
 
 
+def import_name(name: str) -> str:
+    """The import name of a distribution's package."""
+    return next(
+        (package for package, names in _PROVIDERS.items() if names == (name,) and name != "torch"),
+        name.replace("-", "_"),
+    )
+
+
 def distribution(package: str) -> str:
     """The distribution that usually provides an import name."""
     return providers(package)[0]

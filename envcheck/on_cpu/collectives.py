@@ -20,6 +20,12 @@ def _use_gloo(c10d: Any) -> None:
         kwargs.pop("backend", None)
         return original(*args, **kwargs)
 
+    @instead_of(c10d, "all_gather")
+    def all_gather(original: Any, tensor_list: Any, tensor: Any, *args: Any, **kwargs: Any) -> Any:
+        """NCCL counts only the elements, and gloo wants one shape."""
+        shaped = [one.view(1) if one.ndim == 0 else one for one in (*tensor_list, tensor)]
+        return original(shaped[:-1], shaped[-1], *args, **kwargs)
+
     @instead_of(c10d, "barrier")
     def barrier(original: Any, *args: Any, device_ids: Any = None, **kwargs: Any) -> Any:
         return original(*args, **kwargs)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from envcheck import cache
 from envcheck.catalog import names
+from envcheck.catalog.providers import distribution
 from envcheck.interfaces import python
 from envcheck.interfaces.files import Folder
 from envcheck.interfaces.python.record import OPAQUE, Definition, Source, Step
@@ -133,7 +134,7 @@ class Installation:
         if package not in self._sources:
             roots = [
                 *self._roots.get(package, ()),
-                *editable_roots(self.site.metadata.get(canonical(package))),
+                *editable_roots(self.site.metadata.get(distribution(package))),
             ]
             self._consulted.update(f"{root}/{package}/__init__.py" for root in roots)
             # A folder with no __init__.py gives way to a real package further down the path.

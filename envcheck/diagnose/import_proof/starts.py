@@ -29,6 +29,7 @@ PACKAGES: dict[str, tuple[Sequence[str], str | None]] = {
     "deepspeed": (["deepspeed:"], "zero_stage"),
     "bitsandbytes": (["bitsandbytes:"], "quantization"),
     "liger_kernel": (["liger_kernel.transformers:"], "liger"),
+    "ring_flash_attn": (["ring_flash_attn:"], None),
     "tensordict": (["tensordict:"], None),
 }
 # vLLM imports a model's own module only as it loads the model. These take names from transformers.

@@ -8,6 +8,7 @@ FRAMEWORKS = ("openrlhf", "verl", "trl")
 # Packages whose imports are followed, by import name.
 FOLLOWED = (
     *FRAMEWORKS,
+    "ring_flash_attn",
     "liger_kernel",
     "peft",
     "vllm",
@@ -24,7 +25,7 @@ FOLLOWED = (
 )
 # Those, and the packages that are read only for the names that they define. A package comes before the ones
 # that it imports, so that the index builder opens each one's archives as few times as it can.
-COVERED = (*FOLLOWED, "mistral_common", "torch", "pyarrow", "numpy")
+COVERED = (*FOLLOWED, "sglang", "megatron", "mistral_common", "torch", "pyarrow", "numpy")
 
 SCRIPTS = "__main__"  # the package that a user's scripts are taken to form
 

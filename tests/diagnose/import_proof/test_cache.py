@@ -112,3 +112,9 @@ def test_a_compiled_module_that_is_removed_is_seen(installed, titles, tmp_path):
     assert titles(installed({})) == [
         "error: trl 99.0 imports vllm.kernels.fast, which vllm 99.0 does not have"
     ]
+
+
+def test_a_module_inside_a_binary_is_not_missed_for_the_stubs_beside_it(installed, titles):
+    stubs = {"torch/__init__.py": "", "torch/_C.abi3.so": "", "torch/_C/_dynamo/guards.pyi": ""}
+    trainer = {"trl/__init__.py": "import torch._C._dynamo.guards\nclass GRPOTrainer: ..."}
+    assert titles(installed(trainer | stubs)) == []

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from envcheck import python_syntax
+from envcheck.catalog.providers import import_name
 from envcheck.interfaces import python
 from envcheck.interfaces.python.package import PackageSource
 from envcheck.interfaces.python.summary import Summary
@@ -49,7 +50,7 @@ class Listed(Archive):
 class PublishedSource(PackageSource):
     def __init__(self, release: Published, checksums: Mapping[str, str]) -> None:
         self.listed = Listed(release, checksums)
-        super().__init__(self.listed, release.package.replace("-", "_"))
+        super().__init__(self.listed, import_name(release.package))
 
     def read_summary(self, path: str, module: str) -> Summary:
         key = f"{_reader_digest()} {path} {self.listed.checksum(path)}"

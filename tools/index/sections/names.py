@@ -7,19 +7,19 @@ from collections.abc import Iterable, Mapping
 from datetime import date
 from typing import Any
 
+from envcheck.catalog.providers import distribution, import_name
 from envcheck.diagnose.import_proof import starts
 from envcheck.diagnose.import_proof.frameworks import trl
 from envcheck.diagnose.import_proof.members import ACCELERATOR, CONFIGS
 from envcheck.interfaces.python.record import ABSENT, top
 from envcheck.interfaces.python.scope import COVERED
-from envcheck.versions import canonical
 from tools.index.names.closure import Closure, Need, needs_of
 from tools.index.names.packing import packed
 from tools.index.names.reader import PublishedSource, as_installed
 from tools.index.pypi import Published
 from tools.index.refresh import Records
 
-PACKAGES = tuple(map(canonical, COVERED))
+PACKAGES = tuple(map(distribution, COVERED))
 REVISION = 1
 SINCE = date(2023, 7, 1)  # resolvers backtrack to releases this old, datasets 2.14 above all
 
@@ -88,7 +88,7 @@ log = logging.getLogger(__name__)
 def read(release: Published) -> dict[str, str]:
     """Only the files' checksums: which of them matter depends on the other packages."""
     files = release.files()
-    folder = release.package.replace("-", "_") + "/"
+    folder = import_name(release.package) + "/"
     names = (name for name in files.names() if as_installed(name).startswith(folder))
     return {name: files.checksum(name) for name in names if name.endswith((".py", ".so"))}
 
@@ -96,7 +96,7 @@ def read(release: Published) -> dict[str, str]:
 def pack(records: Records) -> Mapping[str, Any]:
     gc.disable()  # millions of records stay to the end, and collecting would double the time
     closures = {
-        package.replace("-", "_"): {
+        import_name(package): {
             release.version: Closure(PublishedSource(release, checksums))
             for release, checksums in releases
             if checksums
@@ -115,7 +115,7 @@ def pack(records: Records) -> Mapping[str, Any]:
             _close(closure)
     for module in _PUBLIC:
         _note_absences(module, closures.get(top(module), {}).values())
-    return {canonical(package): packed(releases) for package, releases in closures.items()}
+    return {distribution(package): packed(releases) for package, releases in closures.items()}
 
 
 def _turn(package: str, met: set[Need]) -> tuple[bool, int]:

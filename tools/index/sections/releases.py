@@ -24,7 +24,7 @@ PACKAGES = (
     *("numpy", "pyarrow", "pandas", "fsspec", "qwen-vl-utils"),
     # torch and what is compiled against it
     *("torch", "torchvision", "torchaudio", "torchao", "torchdata", "tensordict", "triton", "xformers"),
-    *("flash-attn", "deepspeed", "bitsandbytes", "liger-kernel"),
+    *("flash-attn", "deepspeed", "bitsandbytes", "liger-kernel", "megatron-core", "ring-flash-attn"),
     # Generation
     *("vllm", "sglang", "sgl-kernel", "flashinfer-python", "compressed-tensors", "xgrammar", "outlines"),
     # What they run on
