@@ -169,6 +169,13 @@ def test_a_live_environment_leaks_nothing(environment, monkeypatch):
     assert_clean("\n".join([text, *lines]))
 
 
+def test_a_rehearsal_leaks_nothing_into_its_report_or_its_log(environment):
+    Path("train.py").write_text(f"print({ALL!r})\nraise ImportError({ALL!r})\n")
+    report = envcheck.rehearse("train.py", python=environment.python, gpu="H100")
+    assert "ImportError" in str(report)
+    assert_clean(f"{report} {Path(report.log).read_text()}")
+
+
 def test_arguments_and_settings_leak_nothing():
     for secret in SECRETS:
         assert_clean(shown(envcheck.doctor, secret, **TARGET))

@@ -12,7 +12,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from envcheck.diagnose.fixes import fixes_for
-from envcheck.diagnose.judge import Hit
+from envcheck.diagnose.judge import Hit, hits
 from envcheck.interfaces.files import Folder
 from envcheck.interfaces.python.package import PackageSource
 from envcheck.interfaces.python.record import ABSENT
@@ -56,9 +56,7 @@ def for_own_code(stack: ResolvedStack) -> MovedPin | Contradiction | None:
     for hit in filter(lambda hit: _is_in_own_code(hit, options), stack.faults):
         for name in sorted(hit.fault.packages):
             pin = _pin_of(options, name)
-            fixes = fixes_for(hit, stack.facts, options.rules, stack.hits) if pin else ()
-            now = stack.facts.version(name)
-            version = next((then for fix in fixes if (then := fix.after.version(name)) != now), None)
+            now, version = stack.facts.version(name), pin and _release_for_the_line(name, hit, stack)
             if not (pin and version):
                 continue
             why = f"{hit.fault.location} imports a name that {name} {now} lacks."
@@ -94,6 +92,21 @@ def _is_in_own_code(hit: Hit, options: LockOptions) -> bool:
     place = hit.fault.location
     is_own = place is not None and place.file in options.request.run.scripts
     return is_own and hit.severity == "error" and hit.rule.id == "import-missing-name"
+
+
+def _release_for_the_line(name: str, hit: Hit, stack: ResolvedStack) -> str | None:
+    """The nearest one that suits the import which fails, whatever the rest of the code needs."""
+    run, place = stack.options.request.run, hit.fault.location
+    assert place
+    nodes = ast.walk(parse_python(run.scripts[place.file]))
+    lines = (ast.unparse(one) for one in nodes if isinstance(one, ast.ImportFrom) and one.lineno == place.line)
+    facts = replace(stack.facts, run=replace(run, scripts={place.file: "\n".join(lines)}))
+    found = hits(stack.options.rules, facts)
+    for again in filter(lambda one: _is_in_own_code(one, stack.options), found):
+        for fix in fixes_for(again, facts, stack.options.rules, found):
+            if fix.after.version(name) != facts.version(name):
+                return fix.after.version(name)
+    return None
 
 
 def _lacking_in_wheel(name: str, version: str, options: LockOptions) -> Iterator[str]:

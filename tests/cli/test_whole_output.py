@@ -87,6 +87,12 @@ def test_verify_prints_what_is_expected(transcript, environment):
     assert_as_expected("verify", text)
 
 
+def test_rehearse_prints_what_is_expected(transcript, environment, tmp_path):
+    (tmp_path / "run.sh").write_text("pip install trl\npython -c 'print(1)'\npyton train.py\n")
+    text = transcript("rehearse run.sh --gpu 8xH100 --python env")
+    assert_as_expected("rehearse", re.sub(r"/\S+\.log", "LOG", text))
+
+
 def test_rules_list_prints_what_is_expected(transcript):
     """Of the bundled rules only one is kept, and padding is cut, so that a new rule changes nothing here."""
     lines = transcript("rules list --rules own").splitlines(keepends=True)

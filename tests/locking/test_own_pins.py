@@ -57,6 +57,6 @@ def test_code_that_no_release_suits_is_refused_with_both_of_its_imports(lock_imp
     report = lock_importing(
         "from transformers.models.qwen2_5_vl.modeling_qwen2_5_vl import Qwen2_5_VLVisionFlashAttention2"
     )
-    [refusal] = report.findings
+    [refusal] = [one for one in report.findings if one.id == "no-working-lock"]
     assert report.lock is None
     assert "train.py:1" in refusal.detail and "FlashAttention2, which train.py:2 imports" in refusal.detail

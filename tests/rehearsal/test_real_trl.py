@@ -12,9 +12,12 @@ pytestmark = pytest.mark.network
 
 @pytest.fixture
 def rehearsed(real_stack, tmp_path, monkeypatch):  # noqa: F811
-    python = real_stack("newest")
     monkeypatch.chdir(tmp_path)
-    return lambda project: envcheck.rehearse(project.write(tmp_path), python=python, gpu=project.gpu)
+
+    def rehearsed(project, stack="newest"):
+        return envcheck.rehearse(project.write(tmp_path), python=real_stack(stack), gpu=project.gpu)
+
+    return rehearsed
 
 
 def test_a_healthy_run_on_eight_gpus_passes_every_stage_and_leaves_nothing(rehearsed, tmp_path):
@@ -34,3 +37,9 @@ def test_a_healthy_run_on_eight_gpus_passes_every_stage_and_leaves_nothing(rehea
 @pytest.mark.parametrize("name", ["reward-fails-late", "checkpoint-crashes"])
 def test_a_planted_fault_is_found_in_its_stage_and_line(rehearsed, name):
     assert FAULTY[name].mismatch(rehearsed(FAULTY[name])) is None
+
+
+def test_the_real_vllm_generates_and_takes_the_new_weights(rehearsed):
+    report = rehearsed(HEALTHY["vllm-colocated"], "vllm")
+    assert report.findings == () and not report.fails()
+    assert "vLLM generated completions." in {stage.name: stage.detail for stage in report.stages}["rollout"]

@@ -36,7 +36,7 @@ def wanted(repository):
         {"setup.py": SETUP},
         {
             "setup.cfg": "[metadata]\nname = mine\n[options]\ninstall_requires =\n  trl==0.17.0\n",
-            "setup.py": "",
+            "setup.py": "from setuptools import setup\nsetup()\n",
         },
         {"pyproject.toml": '[tool.poetry]\nname = "mine"\n[tool.poetry.dependencies]\ntrl = "0.17.0"\n'},
         {"environment.yml": "dependencies:\n  - pip:\n    - trl==0.17.0\n"},
@@ -74,7 +74,7 @@ def test_a_member_of_a_workspace_is_local_and_brings_its_requirements(read):
         '[tool.uv.workspace]\nmembers = ["packages/*"]\n[tool.uv.sources]\nmine = {workspace = true}\n'
     )
     repository = read({"pyproject.toml": root, "packages/mine/pyproject.toml": PROJECT})
-    assert {one.name for one in repository.local} == {"top", "mine"}
+    assert [one.name for one in repository.local] == ["mine"]  # uv installs no project without a build system
     assert wanted(repository) == {"trl==0.17.0"}
 
 

@@ -12,6 +12,7 @@ STACKS = {
         *("trl==1.20.0", "transformers==5.25.1", "accelerate==1.16.0", "datasets==5.2.0"),
         *("peft==0.22.0", "deepspeed==0.20.3", "setuptools"),
     ),
+    "vllm": ("trl==1.20.0", "transformers==5.25.1", "datasets==5.2.0", "peft==0.22.0", "vllm==0.35.0"),
     "verl": (
         "verl==0.9.1",
         "TransferQueue",

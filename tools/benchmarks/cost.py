@@ -19,7 +19,9 @@ class Cost:
     megabytes: float
 
 
-def measure(command: Sequence[str | Path], variables: Mapping[str, str]) -> Cost:
+def measure(
+    command: Sequence[str | Path], variables: Mapping[str, str], codes: Sequence[int] = (0, 1)
+) -> Cost:
     # Every tool may keep its bytecode, as on a user's machine.
     environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "", **variables}
     start = time.perf_counter()
@@ -28,7 +30,7 @@ def measure(command: Sequence[str | Path], variables: Mapping[str, str]) -> Cost
     _, status, usage = os.wait4(process.pid, 0)
     wall = time.perf_counter() - start
     crashed = b"\nTraceback (most recent call last)" in b"\n" + output
-    if not output or crashed or os.waitstatus_to_exitcode(status) not in (0, 1):
+    if not output or crashed or os.waitstatus_to_exitcode(status) not in codes:
         sys.exit(f"{command[0]} gave no report:\n{output.decode(errors='replace')[-2000:]}")
     return Cost(wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)
 

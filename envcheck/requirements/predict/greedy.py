@@ -65,8 +65,9 @@ class GreedyResolver:
             if not self.loose:
                 for name in waiting:
                     self._note_conflict(name)
-            # vLLM before torch: the package with the most requirements decides the most.
-            self._settle(max(waiting, key=_requirement_count))
+            # vLLM before torch: the package with the most requirements decides the most. datasets waits,
+            # since its newest release needs a huggingface-hub that transformers 4 refuses.
+            self._settle(max(waiting, key=_weight))
 
     def accept(self, versions: Mapping[str, str]) -> None:
         """Take a full resolution instead, except for what the user supplies or an image may hold."""
@@ -213,6 +214,10 @@ def _admits(specifier: SpecifierSet, version: str) -> bool:
     if pin and "+" in pin:
         return parse_version(pin.partition("+")[0]) == parsed
     return parsed is None or specifier.contains(parsed, prereleases=True)
+
+
+def _weight(name: str) -> float:
+    return _requirement_count("transformers") - 0.5 if name == "datasets" else _requirement_count(name)
 
 
 @cache
