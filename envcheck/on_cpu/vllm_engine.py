@@ -95,6 +95,16 @@ def _act_as_a_gpu_worker(module: Any) -> None:
     module.CPUWorker.sleep = module.CPUWorker.wake_up = module.CPUWorker._validate_triton = _nothing
 
 
+@after_import("vllm.worker.cpu_worker", tested="vLLM 0.8.5")
+def _drive_from_every_rank(module: Any) -> None:
+    """Each of a trainer's ranks drives its own engine, which only the CPU's worker refuses."""
+
+    @instead_of(module.CPUWorker, "__init__")
+    def init(original: Any, worker: Any, *args: Any, **kwargs: Any) -> None:
+        original(worker, *args, **{**kwargs, "rank": 0})
+        worker.rank = worker.parallel_config.rank = kwargs["rank"]
+
+
 @after_import("vllm.v1.worker.cpu_model_runner", tested=TESTED)
 def _skip_warming_up(module: Any) -> None:
     instead_of(module.CPUModelRunner, "warming_up_model")(_nothing)

@@ -7,6 +7,7 @@ import hashlib
 import importlib
 import os
 import shutil
+import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -118,7 +119,11 @@ def _save(model: Any, config: Any, folder: Path) -> None:
     from safetensors.torch import save_file
 
     folder.mkdir(parents=True)
-    weights = {name: tensor.detach().clone().contiguous() for name, tensor in model.state_dict().items()}
+    named = model.state_dict()
+    # From transformers 5, the names in the checkpoint decide those that are sent to vLLM and saved.
+    if loading := sys.modules.get("transformers.core_model_loading"):
+        named = loading.revert_weight_conversion(model, named)
+    weights = {name: tensor.detach().clone().contiguous() for name, tensor in named.items()}
     save_file(weights, str(folder / "model.safetensors"), metadata={"format": "pt"})
     config.to_json_file(folder / "config.json")
 
