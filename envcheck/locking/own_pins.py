@@ -99,7 +99,9 @@ def _release_for_the_line(name: str, hit: Hit, stack: ResolvedStack) -> str | No
     run, place = stack.options.request.run, hit.fault.location
     assert place
     nodes = ast.walk(parse_python(run.scripts[place.file]))
-    lines = (ast.unparse(one) for one in nodes if isinstance(one, ast.ImportFrom) and one.lineno == place.line)
+    lines = (
+        ast.unparse(one) for one in nodes if isinstance(one, ast.ImportFrom) and one.lineno == place.line
+    )
     facts = replace(stack.facts, run=replace(run, scripts={place.file: "\n".join(lines)}))
     found = hits(stack.options.rules, facts)
     for again in filter(lambda one: _is_in_own_code(one, stack.options), found):

@@ -122,7 +122,8 @@ VISION = replace(
     needs={"trl": ">=0.24"},
 )
 DATA_PARALLEL = launched(
-    PLAIN, "set -e\nrm -rf out\nexport PYTHONPATH=.\naccelerate launch train.py 2>&1 | tee train.log\n"
+    PLAIN.edited("bf16=True,", "bf16=True, log_completions=True,"),
+    "set -e\nrm -rf out\nexport PYTHONPATH=.\naccelerate launch train.py 2>&1 | tee train.log\n",
 )
 COLOCATED = replace(
     _FULL.edited("bf16=True,", 'bf16=True, use_vllm=True, vllm_mode="colocate",'),

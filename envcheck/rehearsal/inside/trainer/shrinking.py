@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from typing import Any
 
@@ -56,6 +57,7 @@ def shrink_batch(trainer: Any) -> int:
         if batch * ranks * accumulation == group and args.generation_batch_size > real_group:
             accumulation *= 2
         _set(trainer, steps_per_generation=accumulation, generation_batch_size=batch * ranks * accumulation)
+        _resize_logs(trainer)
     else:
         # Before that, a group had to fit in one step of all the ranks.
         fitting = [size for size in range(2, real_group + 1) if batch * ranks % size == 0]
@@ -109,6 +111,17 @@ def with_few_rows(trainer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -
         name: cut(kwargs[name]) for name in ("eval_dataset", "test_dataset") if name in kwargs
     }
     return (*map(cut, args[:1]), *args[1:]), {**kwargs, **named}
+
+
+def _resize_logs(trainer: Any) -> None:
+    """TRL keeps one batch of completions to print, in queues that must all be of one size."""
+    size = trainer.args.generation_batch_size
+    for logs in (getattr(trainer, name, {}) for name in ("_logs", "_textual_logs")):
+        for name, kept in logs.items():
+            if isinstance(kept, deque):
+                logs[name] = deque(maxlen=size)
+            elif isinstance(kept, defaultdict):
+                logs[name] = defaultdict(lambda: deque(maxlen=size))
 
 
 def _set(trainer: Any, **values: int) -> None:
