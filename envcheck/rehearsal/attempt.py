@@ -65,6 +65,7 @@ class _Watch:
         self._failed_at: float | None = None
         self._raylet_seen_at: float | None = None
         self._hooked: set[int] = set()
+        self._suspected: set[int] = set()
 
     def until_the_end(self) -> str | None:
         while self._running.wait(0.25):
@@ -122,4 +123,8 @@ class _Watch:
         if self._kit.marker.name in mapped:
             self._hooked.add(process.pid)
             return False
-        return "libtorch_python" in mapped
+        # The list may be read while a process starts another program or ends, so one sighting is not enough.
+        was_suspected = process.pid in self._suspected
+        if "libtorch_python" in mapped:
+            self._suspected.add(process.pid)
+        return was_suspected and "libtorch_python" in mapped

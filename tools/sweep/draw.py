@@ -20,6 +20,7 @@ MENDS = (
 FIRST_DAYS_WITH_VLLM = {"trl": date(2025, 5, 28), "verl": date(2025, 11, 14)}  # TRL 0.18.0, verl 0.6.1
 MAX_DRIFT_DAYS_WITH_VLLM = 120
 MENDS_WITH_VLLM = ("requests", "setuptools<80", "pyarrow<26", "datasets>=3")
+MENDS_OF_VERL = ("TransferQueue", "cachetools")  # it imports them without declaring them
 
 
 def draw_request(seed: int, number: int, last_day: date) -> tuple[str, ...]:
@@ -52,4 +53,5 @@ def draw_with_vllm(framework: str, seed: int, number: int, last_day: date) -> tu
 
     transformers = "transformers" if chance.random() < UNPINNED_SHARE else pinned("transformers")
     request = [f"{framework}=={newest_on(framework, day)}", pinned("vllm"), transformers]
-    return (*request, *MENDS_WITH_VLLM) if chance.random() < MENDED_SHARE else tuple(request)
+    mends = (*MENDS_WITH_VLLM, *(MENDS_OF_VERL if framework == "verl" else ()))
+    return (*request, *mends) if chance.random() < MENDED_SHARE else tuple(request)
