@@ -17,6 +17,7 @@ VARIABLES = {
     "VLLM_HOST_IP": "127.0.0.1",
     "VLLM_CPU_OMP_THREADS_BIND": "nobind",
     "VLLM_WORKER_MULTIPROC_METHOD": "spawn",
+    "HUMMING_DISABLE_PARALLEL_BUILD": "1",  # or importing it starts two builds
     "TVM_FFI_DISABLE_TORCH_C_DLPACK": "1",  # or loading a mixture of experts starts a long C++ build
 }
 # These choose among a GPU's kernels and engines.
@@ -47,6 +48,9 @@ def _choose_the_platform(platforms: Any) -> None:
 @after_import("vllm.triton_utils.importing", tested=TESTED)
 def _do_without_triton(importing: Any) -> None:
     importing.HAS_TRITON = False
+    # In 0.10.2 its placeholder lacks names that kernels take as they are imported.
+    if placeholder := getattr(importing, "TritonLanguagePlaceholder", None):
+        placeholder.exp = placeholder.exp2 = placeholder.log = placeholder.log2 = None
 
 
 @after_import("vllm.model_executor.custom_op", tested=TESTED)

@@ -23,6 +23,7 @@ STACKS = {
         "fastapi",  # verl imports these two and leaves them to vLLM to bring
         "uvicorn",
     ),
+    "before-dapo": ("trl==0.18.2", "transformers==4.52.4", "accelerate==1.7.0", "datasets==3.2.0"),
     "oldest": ("trl==0.14.0", "transformers==4.48.2", "accelerate==1.3.0", "datasets==3.2.0"),
     # Installs and passes `pip check`, but Trainer now passes an argument that this TRL's override lacks.
     "mismatched": ("trl==0.15.2", "transformers==4.52.4", "accelerate==1.3.0", "datasets==3.2.0"),

@@ -10,11 +10,12 @@ from envcheck.catalog import flash_attn
 from envcheck.catalog.builds import build_of, host_arch, torch_build
 from envcheck.catalog.cuda import major
 from envcheck.catalog.rules import Remedy
+from envcheck.catalog.tables import table
 from envcheck.diagnose import rule_facts, wording
 from envcheck.diagnose.outcome import Fault, Unknown
 from envcheck.records.facts import Facts
 from envcheck.records.findings import Severity
-from envcheck.versions import parse_version
+from envcheck.versions import parse_version, within
 
 _PAIR = frozenset({"flash-attn", "torch"})
 _ABIS = {True: "C++11", False: "pre-C++11"}
@@ -86,7 +87,15 @@ def unknown_build(facts: Facts) -> Iterator[Fault]:
 
 
 def not_installed(facts: Facts) -> Iterator[Fault]:
-    yield Fault(packages=frozenset({"flash-attn"}), remedies=tuple(_wheels(facts)))
+    remedies = tuple(_wheels(facts))
+    if facts.run and facts.run.framework == "verl":
+        verl = table("stacks")["flash_attn"]["verl"]
+        compile_it = "compile flash-attn: pip install flash-attn --no-build-isolation"
+        is_optional = within(facts.version("verl"), verl["optional_in"])
+        remedies += (
+            Remedy(f"Add {verl['override']}, or {compile_it}" if is_optional else f"First {compile_it}"),
+        )
+    yield Fault(packages=frozenset({"flash-attn"}), remedies=remedies)
 
 
 def _judged_by_name(facts: Facts) -> bool:

@@ -36,6 +36,8 @@ class PackageSource:
             return found.get(f"{owner}.{ANY}", ABSENT)
         if self._path(f"{module}.{name}"):
             return Definition("lazy", f"{module}.{name}:")
+        if module == self.package and self._path(module) == module:
+            return self._module(f"{module}.{name}")
         return self._from_stars(module, name, set())
 
     def steps(self, module: str, name: str) -> Sequence[Step]:
@@ -82,6 +84,8 @@ class PackageSource:
             return ABSENT
         if self._module(parent) is not MODULE:
             return self._module(parent)
+        if parent == self.package and self._path(parent) == parent:
+            return OPAQUE  # other distributions share a namespace package, as megatron.bridge does
         # A module can put others in sys.modules, as transformers does for those that it renamed.
         return OPAQUE if name in self.summary(parent).registers else ABSENT
 
