@@ -16,6 +16,7 @@ TRAINER = Start(
     "verl's trainer",
     [
         *imports("verl.trainer.main_ppo:", "verl.trainer.ppo.ray_trainer:"),
+        *imports("verl.trainer.ppo.v1:", guard=("set", "trainer.use_v1", True)),
         *calls("verl.utils.dataset.rl_dataset:RLHFDataset"),
         *calls("verl.workers.fsdp_workers:ActorRolloutRefWorker", guard=_FSDP),
         *imports("verl.workers.engine_workers:", guard=_ENGINES),
