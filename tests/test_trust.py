@@ -126,3 +126,39 @@ def test_a_displaced_pin_is_kept_by_holding_the_later_line():
     Path("setup.sh").write_text("pip install torch==2.5.1\npip install torchvision\n")
     [plan] = envcheck.check("setup.sh", **A100).plans
     assert plan.install == ("torchvision==0.20.1",)
+
+
+ARGPARSE = """
+import argparse
+from trl import GRPOConfig
+parser = argparse.ArgumentParser()
+parser.add_argument("--batch-size", type=int, default=3)
+parser.add_argument("--odd", action=argparse.BooleanOptionalAction, default=True)
+given = parser.parse_args()
+GRPOConfig("out", per_device_train_batch_size=given.batch_size, num_generations=3 if given.odd else 8)
+"""
+
+
+@pytest.mark.parametrize(("flags", "divides"), [("--batch 8 --no-odd", True), ("--batch 8", False)])
+def test_argparses_short_and_negated_flags_are_read(flags, divides):
+    found = doctor(TRL, {"run.sh": f"python train.py {flags}", "train.py": ARGPARSE}, "H100")
+    assert ("num-generations" in found) != divides
+
+
+@pytest.mark.parametrize(("use", "moves"), [("", False), ("AdamW([])", True)])
+def test_no_package_moves_for_an_import_that_nothing_uses(use, moves):
+    Path("train.py").write_text(f"from transformers import AdamW\n{use}\n")
+    Path("env.txt").write_text("transformers==4.51.3\n")
+    [plan] = envcheck.doctor("train.py", dump="env.txt").plans
+    assert bool(plan.install) == moves
+
+
+@pytest.mark.parametrize(("line", "severity"), [("trl>=1.0", "error"), ("trl>=0.17", "warning")])
+def test_a_scripts_fault_is_an_error_if_every_admitted_release_has_it(line, severity):
+    Path("train.py").write_text("from trl import GRPOConfig\nGRPOConfig(max_prompt_length=64)\n")
+    assert severities(envcheck.check(line, "train.py", **A100))["unknown-option"] == severity
+
+
+def test_a_back_end_that_no_line_installs_is_missing():
+    Path("train.py").write_text("from trl import GRPOConfig\nGRPOConfig(use_vllm=True)\n")
+    assert "feature-not-installed" in severities(envcheck.check(*TRL.split(), "train.py", **A100))

@@ -19,11 +19,15 @@ def dtype_keyword(facts: Facts) -> str:
 
 def ignored_dtype(facts: Facts, run: Run) -> Setting | None:
     """A torch_dtype in model_init_kwargs, where TRL adds a dtype of its own that takes precedence."""
-    for load in run.loads if has(facts, "trl.loads_fp32") else ():
+    for load in run.policy_loads if has(facts, "trl.loads_fp32") else ():
         if load.by_trainer and "dtype" not in load.keywords:
             return load.keywords.get("torch_dtype")
     return None
 
 
 def loads_without_dtype(run: Run) -> list[ModelLoad]:
-    return [load for load in run.loads if load.whole and not {"dtype", "torch_dtype"} & load.keywords.keys()]
+    return [
+        load
+        for load in run.policy_loads
+        if load.whole and not {"dtype", "torch_dtype"} & load.keywords.keys()
+    ]

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from envcheck.catalog.frameworks import framework_named
 from envcheck.catalog.rules import Rule
 from envcheck.commands.facts import with_run
+from envcheck.diagnose import diagnose
 from envcheck.diagnose.findings import reported
 from envcheck.diagnose.fixes import walks_imports
 from envcheck.diagnose.judge import hits
@@ -19,6 +21,7 @@ from envcheck.requirements.source_tree import SourceTree
 
 _MOST_FOUND = 20
 _MOST_NAMED = 3
+_BACK_ENDS = frozenset({"vllm", "sglang"})
 _TRAINS = re.compile(r"GRPOTrainer\(|adv_estimator=|rlhf_type\W+grpo|trl grpo|grpo\w*\.py\b", re.IGNORECASE)
 
 
@@ -29,7 +32,7 @@ def best_stack(
 
     None if none of them installs the run's framework, as a file of requirements for the docs does not.
     """
-    runs = {place: with_run(facts, files) for place, facts in enumerate(stacks)}
+    runs = {place: with_run(_without_back_ends(facts), files) for place, facts in enumerate(stacks)}
     suited = {place: facts for place, facts in runs.items() if _has_trainer(facts)}
     if len(suited) < 2:
         return next(iter(suited.items()), None)
@@ -60,6 +63,28 @@ def of_found_scripts(
         failing=f"{len(failing)} with errors ({names})" if failing else "none with errors",
         rest=f"{len(found) - _MOST_FOUND} more were not read." if len(found) > _MOST_FOUND else "",
     )
+
+
+def of_named_scripts(runs: Sequence[Sequence[Path]], facts: Facts, rules: Sequence[Rule]) -> list[Finding]:
+    """For a lock: the errors that the project's own runs would meet in it. The lock stands, so they warn."""
+    judged = (diagnose(with_run(facts, files), rules).findings for files in runs)
+    errors = (one for findings in judged for one in findings if one.severity == "error" and one.location)
+    return [replace(one, severity="warning", fix=_for_a_lock(one.fix)) for one in errors]
+
+
+def _for_a_lock(fix: str) -> str:
+    specs = re.findall(r'"(.+?)"', fix) if re.match(r"(uv )?pip install ", fix) else ()
+    return f'Lock again with --add "{",".join(specs)}"' if specs else fix
+
+
+def _without_back_ends(facts: Facts) -> Facts:
+    """No small package brings one of these, so they are missing unless something unread installs them."""
+    plan = facts.prediction.plan if facts.prediction else None
+    if plan is None or plan.preinstalled or plan.image or plan.unread or not facts.packages:
+        return facts
+    if any(one.origin == "vcs" for one in facts.packages.values()):  # what it requires is unknown
+        return facts
+    return replace(facts, absent=facts.absent | (_BACK_ENDS - facts.packages.keys()))
 
 
 def _has_trainer(facts: Facts) -> bool:

@@ -13,8 +13,9 @@ from envcheck.commands.rulebook import chosen_rules
 from envcheck.commands.target import StatedTarget, completed, on_machine, with_target
 from envcheck.errors import InputError
 from envcheck.notebooks.places import in_cells
+from envcheck.project_config import find_project_config
 from envcheck.records.facts import Facts
-from envcheck.records.findings import Report
+from envcheck.records.findings import Report, by_severity
 from envcheck.records.redaction import redacting
 
 if TYPE_CHECKING:
@@ -153,7 +154,13 @@ def lock(
         from envcheck.locking.shipped import shipped_lock
 
         return shipped_lock(options, Path(out or ""))
-    return in_cells(make_lock(options, Path(out or ""), upgrade=upgrade, pylock=pylock), wanted)
+    report = make_lock(options, Path(out or ""), upgrade=upgrade, pylock=pylock)
+    if report.lock and request.names_a_folder and (runs := find_project_config(Path.cwd()).scripts):
+        from envcheck.commands.check_scripts import of_named_scripts
+
+        of_runs = of_named_scripts(runs, collect(None, out), chosen)
+        report = replace(report, findings=by_severity(dict.fromkeys((*report.findings, *of_runs))))
+    return in_cells(report, wanted)
 
 
 def _with_recorded(stated: StatedTarget, recorded: "Target") -> StatedTarget:

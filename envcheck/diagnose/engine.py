@@ -58,7 +58,11 @@ def report_of(
     if plan and plan.moves and facts.run:
         from envcheck.diagnose.move.warning import changed_defaults
 
-        findings = by_severity((*findings, *changed_defaults(facts, after, rules)))
+        defaults = changed_defaults(facts, after, rules)
+        findings = by_severity((*findings, *defaults))
+        if defaults:
+            remark = "It changes defaults under the run: default-changed has the lines that keep them."
+            plan = replace(plan, remarks=(*plan.remarks, remark))
     return Report(findings, plans=(plan,) if plan else ())
 
 

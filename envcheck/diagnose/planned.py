@@ -36,7 +36,7 @@ def _hedged(
     loose = [f"{name} {facts.version(name)}" for name in sorted(prediction.loose.intersection(packages))]
     if not loose:
         return hit
-    if hit.severity == "error" and not in_script and _is_sure(hit, facts, prediction):
+    if hit.severity == "error" and _is_sure(hit, facts, prediction, in_script=in_script):
         return replace(hit, caveats=(*hit.caveats, f"An installer would take {', '.join(loose)} today."))
     caveat = f"Not pinned, and so taken as the newest match: {', '.join(loose)}. --online resolves in full."
     severity = "warning" if hit.severity == "error" else hit.severity
@@ -47,19 +47,22 @@ def _hedged(
     return replace(hit, severity=severity, caveats=(*hit.caveats, caveat))
 
 
-def _is_sure(hit: Hit, facts: Facts, prediction: Prediction) -> bool:
+def _is_sure(hit: Hit, facts: Facts, prediction: Prediction, *, in_script: bool) -> bool:
     """Whether every release that an installer could pick today has the fault."""
     plan = prediction.plan
     may_be_there = plan.preinstalled or plan.image or plan.unread
     if may_be_there or not index.is_fresh() or not hit.fault.packages.issubset(index.packages()):
         return False
     # A line whose own requirements are unknown could hold a package back to any release that the lines admit.
-    if all(_requirements_are_known(line, facts) for line in prediction.requirements):
+    # A script is written for one release, which may lie anywhere in its project's range.
+    if not in_script and all(_requirements_are_known(line, facts) for line in prediction.requirements):
         return True
     loose = prediction.loose & hit.fault.packages
+    if not loose:
+        return False
     held = {name: Package(name, prediction.oldest.get(name)) for name in loose}
     at_oldest = hits([hit.rule], replace(facts, packages={**facts.packages, **held}))
-    return any(each.severity == "error" for each in at_oldest)
+    return any(each.severity == "error" and each.fault.key == hit.fault.key for each in at_oldest)
 
 
 def _requirements_are_known(line: RequirementLine, facts: Facts) -> bool:

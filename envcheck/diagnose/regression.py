@@ -1,16 +1,20 @@
 """What changed from one environment to another, and which change is behind each new finding."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from envcheck.catalog import index
+from envcheck.catalog.options import parts
 from envcheck.catalog.rules import Rule
+from envcheck.catalog.vocabulary import vocabulary
 from envcheck.diagnose.differences import MACHINE_FACTS, differences, unmatched
 from envcheck.diagnose.engine import report_of
+from envcheck.diagnose.findings import reported
 from envcheck.diagnose.judge import Hit, hits
 from envcheck.diagnose.runs import reading_of
 from envcheck.records.facts import Facts
-from envcheck.records.findings import Change, Report, Unchecked, by_severity
+from envcheck.records.findings import Change, Finding, Report, Unchecked, by_severity
+from envcheck.records.plan import Edit
 
 _MACHINE_FIELDS = {
     "gpu": ("vendor", "gpus"),
@@ -43,16 +47,32 @@ def regression(first: Facts, second: Facts, rules: Sequence[Rule]) -> Report:
         from envcheck.diagnose.move.warning import changed_defaults
 
         defaults = changed_defaults(first, second, rules)
-        report = replace(report, findings=by_severity((*report.findings, *defaults)))
+        kept = tuple(Edit(one.id, one.location, one.fix) for one in defaults)
+        unknown = tuple(_uncompared(first, second, rules))
+        left = tuple(one.id for one in unknown[:1])
+        plans = tuple(replace(plan, edits=plan.edits + kept, left=plan.left + left) for plan in report.plans)
+        findings = by_severity((*report.findings, *defaults, *unknown))
+        report = replace(report, findings=findings, plans=plans)
     return replace(report, unchecked=unchecked, changes=tuple(changes), reading=reading_of(second))
+
+
+def _uncompared(first: Facts, second: Facts, rules: Sequence[Rule]) -> Iterator[Finding]:
+    for package, entry in parts(first.run)[-1:] if first.run else ():
+        for side in (first, second) if first.version(package) != second.version(package) else ():
+            if vocabulary(side, package, entry) is None or side.version(package) is None:
+                release = f"{package} {side.version(package) or 'of an unknown version'}"
+                yield from reported("defaults-unknown", rules, release=release)
 
 
 def _mended_in_place(hit: Hit, facts: Facts) -> Hit:
     """Whoever moves a run wants the edit that suits the new stack, and not the way back."""
-    by_hand = tuple(remedy for remedy in hit.remedies if not remedy.changes_packages)
-    if not (facts.run and hit.fault.location and by_hand):
+    own, of_rule = (
+        tuple(remedy for remedy in remedies if not remedy.changes_packages)
+        for remedies in (hit.fault.remedies, hit.rule.fixes)
+    )
+    if not (facts.run and hit.fault.location and (own or of_rule)) or hit.rule.id == "feature-not-installed":
         return hit
-    return replace(hit, fault=replace(hit.fault, remedies=by_hand), rule=replace(hit.rule, fixes=()))
+    return replace(hit, fault=replace(hit.fault, remedies=own), rule=replace(hit.rule, fixes=of_rule))
 
 
 def _is_suspect(change: Change, first: Facts, second: Facts, faults: Sequence[Hit]) -> bool:

@@ -102,7 +102,8 @@ def _release_for_the_line(name: str, hit: Hit, stack: ResolvedStack) -> str | No
     lines = (
         ast.unparse(one) for one in nodes if isinstance(one, ast.ImportFrom) and one.lineno == place.line
     )
-    facts = replace(stack.facts, run=replace(run, scripts={place.file: "\n".join(lines)}))
+    # Twice, so that its names do not count as unused.
+    facts = replace(stack.facts, run=replace(run, scripts={place.file: "\n".join([*lines] * 2)}))
     found = hits(stack.options.rules, facts)
     for again in filter(lambda one: _is_in_own_code(one, stack.options), found):
         for fix in fixes_for(again, facts, stack.options.rules, found):

@@ -15,6 +15,7 @@ class Length:
     typical: int
     spread: float  # the longest of a run, in times the typical
     stated: bool = False  # the user gave `typical`, so the lower bound may rest on it
+    is_enforced: bool = True  # False if the run has no limit, and `limit` is a guess
 
     def longest(self, case: Case) -> float:
         """What a batch is padded to."""

@@ -115,7 +115,8 @@ class Reader:
         """A `prompt_limit` of 0 is no limit."""
         common = constants.COMMON_IMAGE_PROMPT if self.shape.towers else constants.COMMON_PROMPT
         stated_prompt, stated = self.setting(TYPICAL_PROMPT, 0), self.setting(TYPICAL_COMPLETION, 0)
-        if not prompt_limit:
+        has_limit = bool(prompt_limit)
+        if not has_limit:
             prompt_limit = 4 * (stated_prompt or common)
             self.assume(f"Prompts have no limit; the worst case takes {prompt_limit} tokens.")
         prompt = between(common, prompt_limit)
@@ -136,7 +137,7 @@ class Reader:
             + ("." if stated and stated_prompt else f": {origin} (--typical-prompt, --typical-completion).")
         )
         return (
-            Length(prompt_limit, prompt, constants.PROMPT_SPREAD, bool(stated_prompt)),
+            Length(prompt_limit, prompt, constants.PROMPT_SPREAD, bool(stated_prompt), has_limit),
             Length(completion_limit, completion, constants.COMPLETION_SPREAD, bool(stated)),
         )
 

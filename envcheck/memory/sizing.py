@@ -87,5 +87,9 @@ def _machine(workload: Workload, card: Card, steps: tuple[Adjustment, ...], run:
     settings = spell_all(options, run)
     if isinstance(workload, TrlWorkload) and steps and steps[0].options:
         settings = (f"{workload.gpus} {'process' if workload.gpus == 1 else 'processes'}", *settings)
+    if workload.prompt.is_enforced is False and (
+        context := next((options[one] for one in options if "max_model_len" in one), None)
+    ):
+        settings += (f"prompts of at most {int(str(context)) - workload.completion.limit} tokens",)
     size = round(peak(peaks(workload, "likely", card)) / GIB, 1)
     return SizedMachine(f"{workload.gpus}x{card.name}", size, settings)

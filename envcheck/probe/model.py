@@ -40,7 +40,10 @@ def find_model(facts: Facts, *, online: bool = False) -> Model | None:
 
 
 def _revision(run: Run) -> str:
-    given = (run.options.get("model_revision"), *(load.keywords.get("revision") for load in run.loads[:1]))
+    given = (
+        run.options.get("model_revision"),
+        *(load.keywords.get("revision") for load in run.policy_loads[:1]),
+    )
     return next((one.value for one in given if one and one.known and isinstance(one.value, str)), "main")
 
 

@@ -115,6 +115,7 @@ class ModelLoad:
     by_trainer: bool = False  # TRL loads it, with the config's model_init_kwargs
     certain: bool = True  # False: on a branch that may not be taken
     whole: bool = True  # False if it also gets keywords that are out of sight
+    of_policy: bool = True  # False for another model, such as one loaded to merge adapters into
 
 
 @dataclass(frozen=True)
@@ -206,6 +207,10 @@ class Run:
     unread: tuple[Unread, ...] = ()
     # The further runs that the same files start: a sweep, a second command, another branch.
     others: tuple["Run", ...] = ()
+
+    @property
+    def policy_loads(self) -> tuple[ModelLoad, ...]:
+        return tuple(load for load in self.loads if load.of_policy)
 
     def is_doubted(self, setting: Setting) -> bool:
         """Whether the files may leave another value in force than this one, which they set."""

@@ -4,6 +4,7 @@ import os
 import re
 
 from envcheck.rehearsal.events import Events, Failure
+from envcheck.rehearsal.inside.settings import LATER_STEP
 from envcheck.rehearsal.surroundings import PRIVATE_ENTRY
 
 ENGINE_CANNOT_RUN = "That part of vLLM cannot run on a CPU."
@@ -14,7 +15,7 @@ _NEEDS_GPU = (
     r"(?:GPU|CUDA)"
     r"|GPU is (?:needed|required)|(?:on|for|with) (?:the )?['\"]?CPU|'CPU' backend|active drivers|cpu tensor"
     r"|must be (?:a )?(?:on )?(?:a )?CUDA|expected a cuda|is_cuda|non-CPU|device type|gloo|NCCL|torch\.cpu'"
-    r"|CUDA_HOME|CUDA extension|libcuda\.so"
+    r"|CUDA_HOME|CUDA extension|libcuda\.so|CPU Generator"
 )
 _NEEDS_NETWORK = (
     r"(?i)ConnectionError|ConnectError|ConnectionRefused|gaierror|name resolution|Network is unreachable"
@@ -57,6 +58,8 @@ def own_cause(failure: Failure, events: Events) -> str | None:
     said = "\n".join(failure.errors)
     if failure.ours:
         return failure.ours
+    if _needs_the_whole_run(failure, events):
+        return "It looks for what only a run of the real length leaves, and training was cut to a few steps."
     if re.search(_NEEDS_NETWORK, said) and events.wanted:
         name = list(events.wanted)[-1].partition("/")[2]
         return (
@@ -84,6 +87,14 @@ def cause_in_text(said: str, events: Events) -> str | None:
             if os.path.exists(path):  # noqa: PTH110 - never raises
                 return f"The sandbox has its own /tmp, and did not show {path}. Name it in the launch file."
     return None
+
+
+def _needs_the_whole_run(failure: Failure, events: Events) -> bool:
+    """A checkpoint by its step, or an entry of a history. Only code after the last step can ask for those."""
+    if not (events.trained or LATER_STEP in failure.context):
+        return False
+    names_a_step = re.search(r"checkpoint-\d|global_step_\d", " ".join([*failure.errors, *events.wanted]))
+    return bool(names_a_step) or failure.errors[0].startswith(("IndexError", "StopIteration"))
 
 
 def _shrunk_value(failure: Failure, events: Events) -> str | None:

@@ -54,7 +54,7 @@ def _models(rows: Sequence[ModelRow]) -> Iterator[str]:
             if row.needs
             else f"on {row.gpu}"
             if row.gpu
-            else "on any machine tried"
+            else "as it is, on any machine tried; fit it alone for settings"
         )
         yield f"{row.verdict:9}{row.model:{width}} {peak} {remark}"
 

@@ -112,3 +112,20 @@ def test_an_environment_is_a_side(environment, tmp_path, monkeypatch):
     Path("train.py").write_text(SCRIPT.format(""))
     for side in (environment.root, environment.python):
         assert "default-changed" in [one.id for one in envcheck.diff("old", side, "train.py").findings]
+
+
+def test_a_release_that_the_index_lacks_is_said_to_be_uncompared(move):
+    found = move(OLD, "trl==99.0 transformers==5.20.0", SCRIPT.format(""))
+    assert found["defaults-unknown"].severity == "warning"
+    assert "learning_rate" not in str(found.get("default-changed"))
+
+
+def test_a_model_that_is_loaded_to_merge_into_is_not_the_policy(move):
+    merging = "from transformers import AutoModelForCausalLM\nAutoModelForCausalLM.from_pretrained('m')\n"
+    assert move(OLD, NEW, SCRIPT.format("") + merging) == move(OLD, NEW, SCRIPT.format(""))
+
+
+def test_the_plan_keeps_the_old_defaults_too(move):
+    move(OLD, NEW, SCRIPT.format("max_prompt_length=64"))
+    [plan] = envcheck.diff("old", "new", "train.py").plans
+    assert {edit.id for edit in plan.edits} == {"unknown-option", "default-changed"}

@@ -38,7 +38,26 @@ _GRID_NOT_REPEATED = """\
         return super().compute_loss(model, inputs, **more)
 """
 
+_LATE_CALLBACK = """\
+from transformers import TrainerCallback
+
+
+class Sample(TrainerCallback):
+    def on_step_end(self, args, state, control, **given):
+        if state.global_step % 50 == 0:
+            print(given["tokeniser"])
+
+
+trainer.add_callback(Sample())
+trainer.train()"""
+
 FAULTY = {
+    "callback-crashes-late": _expect(
+        PLAIN.edited("trainer.train()", _LATE_CALLBACK), "update", "tokeniser", at="tokeniser"
+    ),
+    "reads-a-long-history": _undecided(
+        PLAIN.edited('trainer.save_model("final")', "print(trainer.state.log_history[9])"), "real length"
+    ),
     "reward-wants-a-missing-column": _expect(
         PLAIN.edited("completions, answer, **_", "completions, answer, assistant, **_"),
         "reward",

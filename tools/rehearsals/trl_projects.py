@@ -166,6 +166,9 @@ HEALTHY = {
     "uploads": PLAIN.edited("bf16=True,", "bf16=True, push_to_hub=True,").edited(
         'trainer.save_model("final")', 'trainer.push_to_hub()\ntrainer.model.push_to_hub("me/model")'
     ),
+    "loads-its-checkpoint": PLAIN.edited("bf16=True,", "bf16=True, max_steps=500,").edited(
+        'trainer.save_model("final")', 'trainer.model.load_adapter("out/checkpoint-500", "last")'
+    ),
     "merges": PLAIN.edited(
         'trainer.save_model("final")',
         'trainer.save_model("final")\nfrom peft import AutoPeftModelForCausalLM\n'

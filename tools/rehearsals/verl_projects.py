@@ -114,8 +114,8 @@ VERL = {
         _OWN_REWARD.with_row(60, source="code").edited(
             'return {"score"', 'return right if data_source == "code" else {"score"'
         ),
-        "reward",
-        "formatted",
+        "update",
+        "score",
     ),
     "verl-heads-do-not-divide": _fault(
         _with(_PLAIN, "actor_rollout_ref.rollout.tensor_model_parallel_size=3"), "rollout", "3"

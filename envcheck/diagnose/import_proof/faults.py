@@ -87,7 +87,11 @@ def _remedies(cause: Sequence[FailedStep], facts: Facts) -> Iterator[Remedy]:
     """Upgrades come before downgrades. In each direction, moving the dependency is tried first."""
     failure = cause[0]
     dependent, dependency = distribution(top(failure.body.module)), distribution(failure.found.package)
-    edits = [own_mistakes.edit_for(each, dependency) for each in cause if each.certainty is failure.certainty]
+    edits = [
+        own_mistakes.edit_for(each, dependency) or _if_unused(each, facts)
+        for each in cause
+        if each.certainty is failure.certainty
+    ]
     if all(edits):
         yield Remedy(" ".join(dict.fromkeys(map(str, edits))))
         return
@@ -99,6 +103,18 @@ def _remedies(cause: Sequence[FailedStep], facts: Facts) -> Iterator[Remedy]:
                 yield Remedy(install=(f"{name}{side}{version}",))
     if location := _location(failure, facts):
         yield Remedy(f"Change {location} to suit the installed version.")
+
+
+def _if_unused(failure: FailedStep, facts: Facts) -> str | None:
+    """No package need move for a name that a script imports and never uses."""
+    name, place = failure.found.name, _location(failure, facts)
+    if not (facts.run and place and name and failure.step.action == "import" and failure.kind == "name"):
+        return None
+    code = "\n".join(facts.run.scripts.values())
+    is_unused = len(re.findall(rf"\b{re.escape(name)}\b", code)) == 1 and not re.search(
+        rf"{re.escape(name)}\s+as\b", code
+    )
+    return f"Take {name} out of the import, since nothing uses it." if is_unused else None
 
 
 def _script(module: str, facts: Facts) -> str | None:

@@ -25,6 +25,8 @@ from envcheck.versions import within
 
 def changed_options(old: Facts, new: Facts, run: Run) -> Iterator[ChangedDefault]:
     before, after = _Stack(old, run), _Stack(new, run)
+    if not (before.is_known and after.is_known):  # a base class's defaults would pass for the trainer's
+        return
     stated = {_newest_name(name.removeprefix("no_")) for name in run.options}
     for name in dict.fromkeys(
         map(_newest_name, (*before.declared, *after.declared, *table("defaults")["before"]))
@@ -52,6 +54,10 @@ class _Stack:
     def parts(self) -> list[options.Part]:
         """TRL's scripts have options of their own, which a Python call does not."""
         return list(options.parts(self.run, script=style(self.run) in ("flag", "file")))
+
+    @property
+    def is_known(self) -> bool:
+        return not self.parts or vocabulary(self.facts, *self.parts[-1]) is not None
 
     @cached_property
     def declared(self) -> dict[str, tuple[str, Option]]:

@@ -23,16 +23,15 @@ def loads(
     def sets_up(call: Record) -> bool:
         return is_config(call) or _path(call).endswith((".Accelerator", ".HfDeepSpeedConfig"))
 
-    found = []
+    found, policy = [], _policy(calls, trainer)
     # With no set-up in sight, it may happen anywhere.
     after_setup = False if any(map(sets_up, calls)) else None
     for call in calls:
         if sets_up(call):
             after_setup = True
         elif _is_load(call) and not _is_unsloth(call):
-            found.append(
-                ModelLoad(call.at, call.settings(), after_setup, certain=call.certain, whole=call.whole)
-            )
+            load = ModelLoad(call.at, call.settings(), after_setup, certain=call.certain, whole=call.whole)
+            found.append(replace(load, of_policy=any(call is each for each in policy)))
     if trainer and (keywords := _trainer_keywords(trainer, config)):
         found.append(
             ModelLoad(

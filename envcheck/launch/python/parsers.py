@@ -85,6 +85,7 @@ def call_parser(parser: Parser, method: str, call: Record, invocation: Invocatio
 def _namespace(parser: Parser, parse: Record, invocation: Invocation) -> Record:
     namespace = Record(parse.at, Symbol("argparse.Namespace"), whole=False)
     command = invocation.flags or Arguments()
+    options = _unabbreviated(command.options, [flag for call in parser.added for flag in _flags_of(call)])
     defaults_hold = command.whole and parse.arguments in ([], [[]])
     for call in parser.added:
         flags = _flags_of(call)
@@ -95,8 +96,12 @@ def _namespace(parser: Parser, parse: Record, invocation: Invocation) -> Record:
         if not isinstance(name, str):
             continue
         action = call.get("action")
-        given = next((command.options[flag] for flag in flags if flag in command.options), None)
-        if given:
+        given = next((options[flag] for flag in flags if flag in options), None)
+        negated = next((options[f"no_{flag}"] for flag in flags if f"no_{flag}" in options), None)
+        if action == Symbol("argparse.BooleanOptionalAction") and (said := negated or given):
+            value = HOLE if negated and given else said is given
+            namespace.put(name, value, said.location, "keyword")
+        elif given:
             namespace.put(name, _converted(given, call), given.location, "keyword")
         elif name not in namespace.fields or namespace.fields[name].location is None:
             positional = not any(str(flag).startswith("-") for flag in call.arguments)
@@ -108,6 +113,15 @@ def _namespace(parser: Parser, parse: Record, invocation: Invocation) -> Record:
                 default = HOLE
             namespace.put(name, HOLE if unknown else default, None, "keyword")
     return namespace
+
+
+def _unabbreviated(given: Mapping[str, Setting], declared: list[str]) -> dict[str, Setting]:
+    """argparse takes the start of a flag for the flag, if only one starts so."""
+    options = {}
+    for name, each in given.items():
+        longer = {flag for flag in declared if flag.startswith(name)}
+        options[longer.pop() if len(longer) == 1 else name] = each
+    return options
 
 
 def _flags_of(call: Record) -> list[str]:

@@ -24,6 +24,8 @@ def or_by_date(advice: Advice, taker: str | None, giver: str, error: Error, fact
     found = list(pairs(involved, facts))
     if taker and giver and taker != giver and not builds_on(giver, taker, facts):
         found.insert(0, (taker, giver))
+    if taker and taker != giver and taker in facts.packages and facts.packages[taker].origin == "editable":
+        found = [pair for pair in found if taker in pair]  # who called a checkout says nothing of its age
     candidates = (by_date(*pair, facts) for pair in found if not giver or giver in pair)
     return next((each for each in candidates if each.remedies), advice)
 

@@ -68,7 +68,7 @@ def read_trl(reader: Reader) -> TrlWorkload:
         release=release,
         trainer=trainer,
         in_python=style(run) in ("keyword", "attribute"),
-        own_load=any(not load.by_trainer for load in run.loads) or trainer == "unsloth",
+        own_load=any(not load.by_trainer for load in run.policy_loads) or trainer == "unsloth",
         has_bf16=within(capability, "<8") is not True,
         prompt=prompt,
         completion=completion,
@@ -143,21 +143,21 @@ def _weight_bytes(reader: Reader, release: Release, trainer: str, bits: int) -> 
     if trainer != "trl" or bits:
         return 2
     # A dtype that only running would tell is there to avoid the default.
-    named = any({"dtype", "torch_dtype"} & load.keywords.keys() for load in run.loads)
-    if (named and not (setting and setting.known)) or (run.scripts and not run.loads):
+    named = any({"dtype", "torch_dtype"} & load.keywords.keys() for load in run.policy_loads)
+    if (named and not (setting and setting.known)) or (run.scripts and not run.policy_loads):
         reader.assume("The files do not show the weights' dtype, which is taken to be 16-bit.")
         return 2
-    size = _default_bytes(reader, release, all(load.by_trainer for load in run.loads))
+    size = _default_bytes(reader, release, all(load.by_trainer for load in run.policy_loads))
     if size == 4:
         reader.assume("No dtype is given, so the weights load in fp32.")
     # A load with **keywords may hold a dtype, as it may a device_map.
-    return 2 if reader.cheapest and run.loads and run.get("device_map") is None else size
+    return 2 if reader.cheapest and run.policy_loads and run.get("device_map") is None else size
 
 
 def _reference_bytes(reader: Reader, release: Release, weight_bytes: int) -> int:
     """A reference that is loaded anew does not follow the dtype of a policy that the script loaded."""
     own_load = "trl" in (reader.run.framework, reader.run.extends) and any(
-        not load.by_trainer for load in reader.run.loads
+        not load.by_trainer for load in reader.run.policy_loads
     )
     if not release.has("trl.reloads_reference") or not own_load or "model_init_kwargs" in reader.run.options:
         return weight_bytes

@@ -88,6 +88,7 @@ def _generate_briefly(module: Any) -> None:
                     min(sampling.max_tokens or NEW_TOKENS, NEW_TOKENS),
                     0,
                 )
+                sampling.seed = None  # a CPU's generator cannot be wound back, as vLLM does with a seeded one
                 for name in ("guided_decoding", "structured_outputs"):
                     if getattr(sampling, name, None):
                         events.stand_in("The completions were not held to the grammar that the run gives.")

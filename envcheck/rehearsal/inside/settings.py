@@ -13,6 +13,7 @@ KIT = PACKAGE.parent
 MOST_RANKS = 2
 # Set for each rank by the launcher: how many there would really be.
 REAL_WORLD_SIZE = "ENVCHECK_REAL_WORLD_SIZE"
+LATER_STEP = "The callback was told of a later step, which the real run reaches:"
 NEW_TOKENS = 6
 # The file that holds how many GPUs a vLLM engine would really have.
 REAL_TENSOR_PARALLEL = "tensor-parallel"

@@ -85,7 +85,7 @@ def _train(original: Any, trainer: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def _prepare(trainer: Any) -> None:
-    from . import rewarding, rows, shrinking, updates
+    from . import later_steps, rewarding, rows, shrinking, updates
 
     ranks = f"{real_world_size()} processes" if real_world_size() > 1 else "one process"
     events.passed("launch", f"The script reached {type(trainer).__name__}.train(), set up for {ranks}.")
@@ -99,6 +99,7 @@ def _prepare(trainer: Any) -> None:
         surveys = rows.survey(trainer)
     rewarding.follow(trainer, surveys)
     Phase.training = True
+    trainer.add_callback(later_steps.callback(trainer, later_steps.real_steps(trainer)))
     shrinking.shrink(trainer, surveys)
     trainer.add_callback(updates.callback(trainer))
     trainer.envcheck_surveys = surveys
