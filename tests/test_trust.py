@@ -162,3 +162,10 @@ def test_a_scripts_fault_is_an_error_if_every_admitted_release_has_it(line, seve
 def test_a_back_end_that_no_line_installs_is_missing():
     Path("train.py").write_text("from trl import GRPOConfig\nGRPOConfig(use_vllm=True)\n")
     assert "feature-not-installed" in severities(envcheck.check(*TRL.split(), "train.py", **A100))
+
+
+@pytest.mark.parametrize(("gpu", "first"), [("8xH20", "h20-old-cublas"), ("8xH100", "unknown-error")])
+def test_a_worker_that_dies_in_silence_is_put_down_to_what_doctor_knows(gpu, first):
+    Path("train.log").write_text("ray.exceptions.ActorDiedError: The actor died unexpectedly.\n")
+    Path("env.txt").write_text("torch==2.4.0\nnvidia-cublas-cu12==12.1.3.1\n")
+    assert envcheck.explain("train.log", dump="env.txt", gpu=gpu).findings[0].id == first

@@ -15,7 +15,7 @@ from envcheck.diagnose.wording import fill
 from envcheck.logs.failures import Error, Failure
 from envcheck.logs.frames import package_at, packages_in
 from envcheck.logs.kinds.readers import READERS
-from envcheck.logs.origin import is_wrapper, ranked_errors
+from envcheck.logs.origin import is_aftermath, is_wrapper, ranked_errors
 from envcheck.records.facts import Facts
 from envcheck.secrets import redact_output
 
@@ -104,11 +104,9 @@ class Matcher:
             there = set(inside[:1]) & packages and (len(named) > 1 or hit.severity == "error")
             told = fill(f"{hit.rule.title} {hit.rule.detail}", hit.fault.values, self.facts)
             echoed = any(word in told for word in _IDENTIFIER.findall(error.headline))
-            if (
-                crashes
-                and hit.severity != "note"
-                and (there or echoed or (placeless and (named or not hit.rank)))
-            ):
+            # A process that died without a word leaves only what is known to fail in this run.
+            applies = not hit.rank or (is_aftermath(failure) and not hit.caveats)
+            if crashes and hit.severity != "note" and (there or echoed or (placeless and (named or applies))):
                 found.append(Cause(hit.rule, Standing.RELATED, error, hit=hit))
         return found[:1]
 
