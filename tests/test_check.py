@@ -66,8 +66,8 @@ def test_a_rule_that_a_pin_hits_is_an_error_at_its_line(check):
     assert finding.fix.startswith("require ")
 
 
-def test_a_rule_that_the_newest_match_hits_is_a_warning(check):
-    finding = check("trl==0.14.0\nvllm==0.6.6.post1\ntransformers==4.48.2")["pyarrow-needs-numpy2"]
+def test_a_rule_that_the_newest_match_hits_is_a_warning_if_a_line_may_hold_it_back(check):
+    finding = check("trl==0.14.0\nvllm==0.6.6.post1\ntransformers==4.48.2\nunknown")["pyarrow-needs-numpy2"]
     assert finding.severity == "warning"
     assert "newest match" in finding.detail
 

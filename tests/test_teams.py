@@ -66,7 +66,7 @@ def test_a_mistake_in_a_machine_is_named(write, text, name, message):
 
 
 def test_a_script_is_judged_against_what_would_be_installed(write):
-    write(new_txt="trl==1.20.0\n", old_txt="trl==0.18.1\n", train_py=BAD)
+    write(new_txt="trl==1.20.0\n", old_txt="trl==0.18.2\ntransformers==4.52.4\n", train_py=BAD)
     assert errors(api.check("new.txt", "train.py", gpu="H100")) == [("unknown-option", "train.py:2")]
     assert errors(api.check("old.txt", "train.py", gpu="H100")) == []
     assert errors(api.check("trl==1.20.0", "train.py", gpu="H100")) == [("unknown-option", "train.py:2")]

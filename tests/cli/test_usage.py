@@ -22,7 +22,7 @@ def test_version_names_the_release(envcheck):
     ("command", "arguments"),
     [
         ("check", "[FOLDER|FILE|SPEC]..."),
-        ("diff", "A B"),
+        ("diff", "OLD NEW [FILES]..."),
         ("explain", "LOG [FILES]..."),
         ("rules show", "ID"),
     ],
@@ -38,7 +38,7 @@ def test_the_usage_line_spells_arguments_as_the_manual_does(envcheck, command, a
         ("doctr", "Did you mean 'doctor'?"),
         ("doctor --no-strict", "No such option"),
         ("doctor --from - -- --gone.py", "--gone.py"),
-        ("diff a", "Missing argument 'B'"),
+        ("diff a", "Missing argument 'NEW'"),
         ("fit --framework openrlhf", "not one of 'trl', 'verl'"),
         ("fit --set beta", "'--set': 'beta' is not NAME=VALUE"),
         ("lock --flash-attn maybe", "not one of 'build', 'none'"),

@@ -89,8 +89,8 @@ def test_a_file_that_envcheck_did_not_write_is_never_overwritten(lock, tmp_path)
 def test_a_bad_request_is_refused_with_its_cause(lock, tmp_path, words, message):
     (tmp_path / "env.txt").write_text("trl==0.14.0\n")
     done = lock(*words)
-    assert (done.code, done.out, (tmp_path / "out").exists()) == (2, "", False)
-    assert message in done.err
+    assert (done.code, (tmp_path / "out").exists()) == (2, False)
+    assert message in done.err and message in done.json["error"]
 
 
 @network

@@ -114,7 +114,7 @@ def test_a_notebook_names_the_cell(rehearse):
     notebook = {"cells": [{"cell_type": "code", "source": cell} for cell in cells]}
     done = rehearse(json.dumps(notebook), name="train.ipynb")
     assert done.code == 1 and "\ntrl!\n" in done.log
-    assert "cell 2, line 4" in json.dumps(done.json["findings"][0])
+    assert done.json["findings"][0]["location"] == {"file": "train.ipynb", "cell": 2, "line": 4}
 
 
 def test_a_process_that_loads_torch_without_the_hooks_is_stopped(rehearse, tmp_path):

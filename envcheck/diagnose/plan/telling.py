@@ -83,9 +83,12 @@ class _Telling:
             return self._beside_the_plan(remaining)
         if hit.fault.instead:
             (name,) = hit.fault.packages
-            return hit.remedies[0].text.replace(
-                hit.fault.instead, self.done.specs.get(name, hit.fault.instead)
-            )
+            text, planned = hit.remedies[0].text, self.done.specs.get(name, hit.fault.instead)
+            if planned != hit.fault.instead and text.startswith("Did you mean"):
+                return (
+                    f"Require {planned}. What you may have meant, {hit.fault.instead}, has other faults here."
+                )
+            return text.replace(hit.fault.instead, planned)
         return self._part_of_the_plan(hit)
 
     def _edits(self) -> dict[Identity, Edit]:

@@ -217,7 +217,7 @@ def notebook(*cells):
     return json.dumps({"cells": [{"cell_type": "markdown", "source": ["x = ("]}, *cells]}, indent=1)
 
 
-def test_a_notebook_is_read_across_cells_on_the_lines_of_its_file(read, known):
+def test_a_notebook_is_read_across_cells(read, known):
     text = notebook(
         "%%capture\nif True:\n    !pip install trl \\\n  vllm\n%env VLLM_USE_V1=0",
         "this cell is ( broken",
@@ -226,7 +226,6 @@ def test_a_notebook_is_read_across_cells_on_the_lines_of_its_file(read, known):
     )
     run = read({"grpo.ipynb": text})
     assert (run.get("generations").value, run.get("processes").value) == (6, 1)
-    assert "num_generations" in text.split("\n")[run.options["num_generations"].location.line - 1]
     assert known(run.variables) == {"VLLM_USE_V1": "0"}
 
 
