@@ -52,7 +52,9 @@ def _matters(failure: FailedStep, stack: PythonStack) -> bool:
         return True
     # What is left is in a function, or a module for one kind of model, that only some runs reach.
     if failure.kind == "name" and failure.step.action != "import":
-        return False  # such code tests for an attribute in too many ways
+        # Such code tests for an attribute in too many ways, so only a script's bare call counts.
+        is_bare_call = failure.step.action == "call" and failure.step.guard is True
+        return dependent == SCRIPTS and is_bare_call and "." not in failure.found.name
     if SCRIPTS in (dependent, dependency):
         return True
     if dependent not in FRAMEWORKS and dependency not in FRAMEWORKS:

@@ -1,5 +1,7 @@
 """The proof on excerpts of listings, which it answers from the shipped index."""
 
+from dataclasses import replace
+
 import pytest
 from packaging.version import Version
 
@@ -119,3 +121,10 @@ def test_a_name_that_unsloth_puts_back_before_trl_loads_is_no_fault(titles, vers
     run = Run("trl", settings={"unsloth": Setting("unsloth", True)}, scripts={"train.py": script})
     found = titles(listing(f"trl==0.24.0 vllm==0.12.0 unsloth=={version}", run))
     assert any("GuidedDecodingParams" in each for each in found) == reported
+
+
+@pytest.mark.parametrize(("version", "fails"), [("0.11.2", False), ("0.12.0", True)])
+def test_a_script_is_followed_into_a_module_that_it_imports_from_its_parent(titles, version, fails):
+    script = "from vllm.distributed import parallel_state as s\ndef f(): s.get_tensor_model_parallel_group()"
+    facts = replace(listing(f"vllm=={version}"), run=Run(scripts={"train.py": script}))
+    assert any("get_tensor_model_parallel_group" in title for title in titles(facts)) == fails

@@ -165,6 +165,9 @@ def _note_absences(module: str, closures: Iterable[Closure]) -> None:
         _close(closure)
     for closure in closures:
         if closure.definition(module, "") != ABSENT:
+            parent, _, last = module.rpartition(".")
+            if parent:  # for `from parent import last`
+                closure.definition(parent, last)
             absent = (name for name in names if closure.source.definition(module, name) == ABSENT)
             closure.definitions.update({(module, name): ABSENT for name in absent})
         _close(closure)
