@@ -26,6 +26,7 @@ from envcheck.probe.interpreter import find_python
 from envcheck.records.facts import Facts
 from envcheck.stages.script.sequence import NO_TELEMETRY
 
+_VARIABLES = {**os.environ, **NO_TELEMETRY, "HF_HUB_OFFLINE": "1"}
 # Prints each `from module import name` that ran at the top level of another package's module, under no `try`.
 _TRACER = """
 import ast, builtins, functools, importlib.util, json, sys
@@ -69,8 +70,7 @@ def main() -> int:
 
 
 def _needed(python: Path) -> dict[str, list[str]]:
-    variables = {**os.environ, **NO_TELEMETRY, "HF_HUB_OFFLINE": "1"}
-    said = subprocess.check_output([python, "-c", _TRACER, *FOLLOWED], env=variables, text=True)
+    said = subprocess.check_output([python, "-c", _TRACER, *FOLLOWED], env=_VARIABLES, text=True)
     needed = defaultdict(list)
     for package, name in json.loads(said.splitlines()[-1]):
         if not name.islower() or "_" in name.strip("_"):  # a plain word may be a submodule, or mean much else
@@ -91,9 +91,14 @@ def _with_renamed(facts: Facts, package: str, name: str) -> str:
         report = diagnose(
             replace(facts, site=site), [one for one in bundled_rules() if one.family == "imports"]
         )
-    if any(name in f"{one.title} {one.detail}" for one in report.findings):
-        return "found"
-    return "unchecked" if any(package in one.needs for one in report.unchecked) else "MISSED"
+        if any(name in f"{one.title} {one.detail}" for one in report.findings):
+            return "found"
+        if any(package in one.needs for one in report.unchecked):
+            return "unchecked"
+        # A `try` further up may do without the module that takes the name.
+        variables = {**_VARIABLES, "PYTHONPATH": folder}
+        done = subprocess.run([facts.site.executable, "-c", _TRACER], env=variables, capture_output=True)
+    return "MISSED" if done.returncode else "needless"
 
 
 if __name__ == "__main__":

@@ -43,7 +43,12 @@ def unbound_names(source: str) -> set[str] | None:
     if "globals()[" in source:
         names.update(name for _, listed in _LISTED_LOOP.findall(source) for name in _QUOTED.findall(listed))
         source = _LISTED_LOOP.sub("", source)
-    return None if any(pattern.search(source) for pattern in _WRITES_ITSELF) else names
+    writes = (match for pattern in _WRITES_ITSELF for match in pattern.finditer(source))
+    return names if all(_in_comment_line(source, match.start()) for match in writes) else None
+
+
+def _in_comment_line(source: str, position: int) -> bool:
+    return source[source.rfind("\n", 0, position) + 1 : position].lstrip().startswith("#")
 
 
 def served_names(tree: ast.Module, source: str) -> set[str] | None:

@@ -189,3 +189,10 @@ def test_all_the_packages_that_one_lacks_are_one_finding_with_one_fix(installed,
 def test_transformers_5_makes_up_the_fast_tokenizers_that_it_dropped(found, version, alarms):
     files = stack("from transformers import LlamaTokenizerFast")
     assert bool(found(files, versions={"transformers": version})) is alarms
+
+
+@pytest.mark.parametrize(("start", "findings"), [("", []), ("# ", [f"error: {LACKS_GONE}"])])
+def test_a_module_that_writes_its_own_names_may_have_any_unless_that_line_is_a_comment(
+    found, start, findings
+):
+    assert found(stack("from transformers import Gone", f"{start}globals().update(more())")) == findings
