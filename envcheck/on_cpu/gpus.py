@@ -39,7 +39,7 @@ def _first_uuid() -> str:
     return f"GPU-{node}-{os.environ.get('CUDA_VISIBLE_DEVICES', '0').split(',')[0]}"
 
 
-@after_import("torch", tested="torch 2.5 to 2.16")
+@after_import("torch", tested="torch 2.5 to 2.14")
 def _stand_in_for_gpus(torch: Any) -> None:
     major, minor = map(int, Shown.capability.split("."))
     memory = Shown.memory_mib * 2**20

@@ -27,7 +27,7 @@ _CPUS = 64  # verl reserves many that it does not use
 _OBJECT_STORE_BYTES = 300 * 2**20
 
 
-@after_import("ray._private.worker", tested="Ray 2.47 to 2.60")
+@after_import("ray._private.worker", tested="Ray 2.47 to 2.61")
 def _start_a_local_node(worker: Any) -> None:
     @instead_of(worker, "init")
     def init(original: Any, *_: Any, **given: Any) -> Any:

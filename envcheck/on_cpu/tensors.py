@@ -8,7 +8,7 @@ from typing import Any
 from envcheck.on_cpu.patching import after_import, instead_of
 
 
-@after_import("torch", tested="torch 2.5 to 2.16")
+@after_import("torch", tested="torch 2.5 to 2.14")
 def _keep_tensors_on_the_cpu(torch: Any) -> None:
     halves = (torch.float16, torch.bfloat16)
     unmoved = (torch.Tensor.cuda, torch.Tensor.pin_memory)

@@ -20,7 +20,7 @@ def _requests(slots: Any, starts: Any) -> Iterator[tuple[int, int, int, int]]:
     return ((row, slot, bounds[row], bounds[row + 1]) for row, slot in enumerate(slots.tolist()))
 
 
-@after_import("vllm._cpu_ops", tested="vLLM 0.35 and 0.36")
+@after_import("vllm._cpu_ops", tested="vLLM 0.35")
 def _lay_out_in_torch(ops: Any) -> None:
     import torch
 

@@ -43,7 +43,7 @@ def _report_refused_arguments(argparse: Any) -> None:
         original(parser, message)
 
 
-@after_import("ray.exceptions", tested="Ray 2.47 to 2.60")
+@after_import("ray.exceptions", tested="Ray 2.47 to 2.61")
 def _describe_before_ray_sends_it(module: Any) -> None:
     """A traceback does not survive the way from a worker to the driver, but the notes on an error do."""
 

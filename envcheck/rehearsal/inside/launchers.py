@@ -18,7 +18,7 @@ from .devices import counted_gpus
 from .settings import MOST_RANKS, REAL_WORLD_SIZE, gpus_are_known, visible_gpus
 
 
-@after_import("torch.distributed.launcher.api", tested="torch 2.5 to 2.16")
+@after_import("torch.distributed.launcher.api", tested="torch 2.5 to 2.14")
 def _torchrun(api: Any) -> None:
     """`accelerate launch` ends here too."""
 
@@ -30,7 +30,7 @@ def _torchrun(api: Any) -> None:
         start_ranks([entrypoint, *map(str, args)], config.nproc_per_node, config.max_nodes)
 
 
-@after_import("torch.distributed.run", tested="torch 2.5 to 2.16")
+@after_import("torch.distributed.run", tested="torch 2.5 to 2.14")
 def _count_gpus_for_torchrun(run: Any) -> None:
     @instead_of(run, "determine_local_world_size")
     def count(original: Any, asked: str) -> Any:

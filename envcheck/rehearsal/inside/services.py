@@ -20,7 +20,7 @@ def note_logger(name: str) -> None:
     events.stand_in(f"Nothing was sent to {name}, and its login was not tried.")
 
 
-@after_import("wandb", "swanlab", tested="wandb 0.25")
+@after_import("wandb", "swanlab", tested="wandb 0.32")
 def _switch_off_logger(logger: Any) -> None:
     @instead_of(logger, "init")
     def init(original: Any, *args: Any, **kwargs: Any) -> Any:
@@ -30,7 +30,7 @@ def _switch_off_logger(logger: Any) -> None:
     instead_of(logger, "login")(lambda *_, **__: True)
 
 
-@after_import("pip._internal.cli.main", tested="pip 23 to 26")
+@after_import("pip._internal.cli.main", tested="pip 26")
 def _record_installs(pip: Any) -> None:
     @instead_of(pip, "main")
     def main(original: Any, args: list[str] | None = None) -> Any:
