@@ -15,10 +15,13 @@ FROM ${BASE}
 
 RUN python3.12 -m venv /opt/venv
 ENV PATH=/opt/venv/bin:${PATH} PIP_DISABLE_PIP_VERSION_CHECK=1
-COPY requirements.txt /opt/envcheck/
+COPY install.sh requirements.txt /opt/envcheck/
+WORKDIR /workspace
+
+# The wheels, by hash.
 RUN --mount=type=cache,target=/root/.cache/pip \
     --mount=type=secret,id=pip.conf,target=/etc/pip.conf --mount=type=secret,id=ca \
-    pip install --require-hashes --no-deps -r /opt/envcheck/requirements.txt
+    sh /opt/envcheck/install.sh --pip 1
 
 # Any user may write this home, so `--user "$(id -u)"` works and files in the mounts stay yours.
 RUN useradd --uid 1000 --no-create-home --home-dir /home/trainer trainer \
@@ -26,7 +29,6 @@ RUN useradd --uid 1000 --no-create-home --home-dir /home/trainer trainer \
 ENV HOME=/home/trainer USER=trainer \
     HF_HOME=/home/trainer/.cache/huggingface TRITON_CACHE_DIR=/home/trainer/.cache/triton
 USER 1000
-WORKDIR /workspace
 
 # A stack that does not import fails the build. Whatever this run leaves in its home is not kept.
 COPY verify.py /opt/envcheck/

@@ -19,12 +19,13 @@ RUN rm -rf /usr/local/cuda-13.0/compat \
 
 FROM ${BASE}
 
-# g++: the compiler for triton, nvcc.
+# g++: the compiler for triton, nvcc, packages that are built from source.
 # libibverbs1 ibverbs-providers: without them NCCL silently leaves InfiniBand for TCP.
+# ffmpeg: linked by torchcodec.
 # Debian drops superseded versions from its mirrors, so pins here would break the build.
 # hadolint ignore=DL3008
 RUN apt-get update \
- && apt-get install -y --no-install-recommends g++ libibverbs1 ibverbs-providers \
+ && apt-get install -y --no-install-recommends g++ libibverbs1 ibverbs-providers ffmpeg \
  && rm -rf /var/lib/apt/lists/*
 
 # nvcc, at torch's CUDA version, for the kernels that are compiled at run time by FlashInfer.
@@ -34,21 +35,34 @@ ENV CUDA_HOME=/usr/local/cuda PATH=/usr/local/cuda/bin:${PATH}
 
 RUN python3.12 -m venv /opt/venv
 ENV PATH=/opt/venv/bin:${PATH} PIP_DISABLE_PIP_VERSION_CHECK=1
-COPY requirements.txt /opt/envcheck/
+COPY install.sh requirements.txt /opt/envcheck/
+WORKDIR /workspace
+
+# The wheels, by hash.
+# FlashInfer makes links among its cubins as it runs, whoever the user is.
 RUN --mount=type=cache,target=/root/.cache/pip \
     --mount=type=secret,id=pip.conf,target=/etc/pip.conf --mount=type=secret,id=ca \
-    pip install --require-hashes --no-deps -r /opt/envcheck/requirements.txt
+    sh /opt/envcheck/install.sh --pip 1 \
+    && find /opt/venv/lib/*/site-packages/flashinfer_cubin -type d -exec chmod a+w {} +
+
+# antlr4-python3-runtime, pylatexenc from source, by hash.
+RUN --mount=type=cache,target=/root/.cache/pip \
+    --mount=type=secret,id=pip.conf,target=/etc/pip.conf --mount=type=secret,id=ca \
+    sh /opt/envcheck/install.sh --pip 2
 
 # Any user may write this home, so `--user "$(id -u)"` works and files in the mounts stay yours.
 RUN useradd --uid 1000 --no-create-home --home-dir /home/trainer trainer \
  && install -d -m 1777 /workspace /home/trainer /home/trainer/.cache /home/trainer/.cache/huggingface
 ENV HOME=/home/trainer USER=trainer \
     HF_HOME=/home/trainer/.cache/huggingface TRITON_CACHE_DIR=/home/trainer/.cache/triton
-ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
+
+# enroot and Pyxis give GPUs only to an image that asks for them. GKE mounts the driver in /usr/local/nvidia.
+ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility \
+    LD_LIBRARY_PATH=/usr/local/nvidia/lib:/usr/local/nvidia/lib64 PATH=${PATH}:/usr/local/nvidia/bin
 USER 1000
-WORKDIR /workspace
 
 # A stack that does not import fails the build. Whatever this run leaves in its home is not kept.
 COPY verify.py /opt/envcheck/
 RUN HOME=/tmp/home python /opt/envcheck/verify.py --stage imports && rm -rf /tmp/home
-CMD ["python", "/opt/envcheck/verify.py"]
+# An image that was given no GPU must not pass on the CPU.
+CMD ["sh", "-c", "python /opt/envcheck/verify.py --stage cuda --require-gpu && exec python /opt/envcheck/verify.py"]

@@ -1,0 +1,138 @@
+#!/bin/sh
+# Written by envcheck for 8xA100, driver 535.104.05, Python 3.12, Linux x86_64, glibc 2.31 or later.
+set -eu
+
+usage() {
+    cat <<'END'
+usage: install.sh [--python PATH] [--pip] [STEP...]
+
+Installs this lock into the active environment, with uv if there is one and else with pip.
+
+  --python PATH  Install into this interpreter's environment instead.
+  --pip          Use pip and its settings, even if there is a uv.
+  STEP           Run only these steps:
+    1  The wheels, by hash
+    2  antlr4-python3-runtime, pylatexenc from source, by hash
+END
+}
+
+step_1() (
+    announce 'The wheels, by hash'
+    pins except 'antlr4-python3-runtime pylatexenc' >"$scratch/step.txt"
+    run_installer --require-hashes -r "$scratch/step.txt"
+)
+
+step_2() (
+    announce 'antlr4-python3-runtime, pylatexenc from source, by hash'
+    printf '%s\n' \
+        'packaging==26.4 --hash=sha256:81383611a09c1bc0b08b76e0fd5829d7c6824c65b27a6aee339da133f4233ea2' \
+        'setuptools==80.10.2 --hash=sha256:95b30ddfb717250edb492926c92b5221f7ef3fbcc2b07579bcd4a27da21d0173' \
+        'wheel==0.48.0 --hash=sha256:3217dcc807155e45db462d7ef2431f5ddda0d7273b700d05a67b271ceb1287ab' \
+        >"$scratch/build.txt"
+    pins only 'antlr4-python3-runtime pylatexenc' >"$scratch/step.txt"
+    build --require-hashes -r "$scratch/step.txt"
+)
+
+main() {
+    python='' installer=uv steps=''
+    while [ $# -gt 0 ]; do
+        case $1 in
+            -h | --help) usage; exit ;;
+            --python) [ $# -gt 1 ] || refuse "--python takes a path"; python=$2; shift ;;
+            --pip) installer=pip ;;
+            1 | 2) steps="$steps $1" ;;
+            *) refuse "there is no option or step $1; see --help" ;;
+        esac
+        shift
+    done
+    steps=${steps:-1 2}
+    lock=$(CDPATH='' cd -- "$(dirname -- "$0")" && pwd)
+    find_python
+    find_installer
+
+    scratch=$(mktemp -d)
+    trap finish EXIT
+    trap 'exit 130' INT TERM
+    for step in $steps; do
+        "step_$step"
+    done
+    step=''
+}
+
+refuse() {
+    printf 'install.sh: %s\n' "$1" >&2
+    exit 2
+}
+
+finish() {
+    rm -rf "$scratch"
+    [ -z "$step" ] || echo "install.sh: step $step did not finish, so the environment is not whole" >&2
+}
+
+announce() {
+    printf '[%s/2] %s, with %s\n' "$step" "$1" "$installer" >&2
+}
+
+find_python() {
+    if [ -z "$python" ]; then
+        python=${VIRTUAL_ENV:+$VIRTUAL_ENV/bin/}python
+        ask 'sys.prefix != sys.base_prefix or os.path.isdir(sys.prefix + "/conda-meta")' 2>/dev/null | grep -q True ||
+            refuse "no environment is active; activate one with Python 3.12, or pass --python"
+    fi
+    found=$(ask '"%d.%d" % sys.version_info[:2]') || refuse "$python does not run"
+    [ "$found" = 3.12 ] || refuse "the lock is for Python 3.12, and $python is $found"
+    python=$(ask sys.executable)
+}
+
+find_installer() {
+    # uv sets UV for the commands that it runs.
+    if [ "$installer" = uv ] && uv=$(command -v "${UV:-uv}"); then
+        uv=$(ask 'os.path.abspath(sys.argv[1])' "$uv")
+        return
+    fi
+    installer=pip
+    "$python" -I -m pip --version >/dev/null 2>&1 || refuse "there is no uv on PATH, and $python has no pip"
+}
+
+# ask EXPRESSION [ARGUMENT]: print what Python makes of it.
+ask() {
+    "$python" -I -c "import os, pathlib, sys; print($1)" "${2-}"
+}
+
+# Nothing is resolved: the lock holds every dependency.
+run_installer() {
+    if [ "$installer" = uv ]; then
+        # Apart from the project, whose [tool.uv] overrides would replace the pins. A release that the first
+        # index lacks is looked for in the next, as pip would; its hash tells whether it is the right one.
+        UV_INDEX_STRATEGY=${UV_INDEX_STRATEGY:-unsafe-first-match} \
+            "$uv" pip install --project "$scratch" --python "$python" --no-deps "$@"
+    else
+        "$python" -I -m pip install --no-deps "$@"
+    fi
+}
+
+# pins only|except NAMES: those entries of requirements.txt.
+pins() {
+    awk -v which="$1" -v names=" $2 " '
+        /^[^ #]/ { name = $0; sub(/[^a-z0-9-].*/, "", name); named = index(names, " " name " ") > 0 }
+        named == (which == "only")' <"$lock/requirements.txt"
+}
+
+# For the options that the installers split at a space.
+url_of() {
+    ask 'pathlib.Path(sys.argv[1]).absolute().as_uri()' "$1"
+}
+
+# Build apart from the environment, with the releases in build.txt. uv checks their hashes too; pip cannot.
+build() {
+    if [ "$installer" = uv ]; then
+        run_installer --no-sources --build-constraints "$(url_of "$scratch/build.txt")" "$@"
+    else
+        sed 's/ --hash=.*//' "$scratch/build.txt" >"$scratch/versions.txt"
+        versions=$(url_of "$scratch/versions.txt")
+        # pip has build constraints from 25.3. Before that, its plain constraints reach the build.
+        (export PIP_CONSTRAINT="$versions" PIP_BUILD_CONSTRAINT="$versions" && run_installer --use-pep517 "$@")
+    fi
+}
+
+main "$@"
