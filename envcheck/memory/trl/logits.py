@@ -42,6 +42,8 @@ def in_update(workload: TrlSetup, rows: int, tokens: float) -> float:
     copies = (3 if size == 4 else 2) * rows
     if workload.head == "scaled" and workload.release.has("trl.scales_logits_in_place"):
         copies = 4 * rows  # the backward pass of a write through a view holds as many
+    elif workload.head == "scaled" and workload.release.has("trl.keeps_unscaled_logits"):
+        copies = 3 * rows
     return max(
         copies * row * size, rows * row * workload.compute_bytes + head_gradient * workload.compute_bytes
     )
@@ -56,11 +58,15 @@ def in_scoring(workload: TrlSetup, rows: int, tokens: float) -> float:
         return row * size
     # The head's output lives beside its fp32 cast, and that beside its quotient by the temperature.
     cast = size + workload.compute_bytes if size != workload.compute_bytes else 0
-    copies = (
-        2 * rows
-        if workload.head in ("scaled", "liger") and not workload.release.has("trl.scales_logits_in_place")
-        else rows + (min(rows, 2) if workload.head == "rows" else 1)
-    )
+    if workload.head not in ("scaled", "liger") or workload.release.has("trl.scales_logits_in_place"):
+        copies = rows + (min(rows, 2) if workload.head == "rows" else 1)
+    elif workload.release.has("trl.keeps_unscaled_logits"):
+        # One row's logsumexp, or in half precision its log-softmax and that of the row before.
+        copies = 2 * rows + (1 if size == 4 else min(rows, 2))
+        if workload.accumulation > 1:  # both copies of one batch are still there as the next is made
+            return max(rows * (2 * size + (cast or size)), copies * size) * row
+    else:
+        copies = 2 * rows
     return max(rows * cast, copies * size) * row
 
 
