@@ -20,7 +20,7 @@ _NEEDS_GPU = (
 _NEEDS_NETWORK = (
     r"(?i)ConnectionError|ConnectError|ConnectionRefused|gaierror|name resolution|Network is unreachable"
     r"|Name or service not known|offline ?mode|LocalEntryNotFound|couldn't (?:connect|reach)|URLError"
-    r"|MaxRetryError|Cannot connect to host|Could not resolve host"
+    r"|MaxRetryError|Cannot connect to host|Could not resolve host|error downloading or loading vocab"
 )
 _SANDBOX_LIMIT = (
     r"MemoryError|can(?:'t|not) allocate memory|Cannot allocate memory|No space left on device|std::bad_alloc"

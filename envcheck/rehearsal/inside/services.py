@@ -30,6 +30,20 @@ def _switch_off_logger(logger: Any) -> None:
     instead_of(logger, "login")(lambda *_, **__: True)
 
 
+@after_import("openai_harmony", tested="openai-harmony 0.0.8")
+def _put_off_download(harmony: Any) -> None:
+    """verl 0.7.0 loads gpt-oss's vocabulary on import, whatever the model is."""
+
+    @instead_of(harmony, "load_harmony_encoding")
+    def load(original: Any, name: Any) -> Any:
+        class OnFirstUse:
+            def __getattr__(self, attribute: str) -> Any:
+                return getattr(original(name), attribute)
+
+        events.stand_in("The run downloads gpt-oss's vocabulary, and that was not tried.")
+        return OnFirstUse()
+
+
 @after_import("pip._internal.cli.main", tested="pip 26")
 def _record_installs(pip: Any) -> None:
     @instead_of(pip, "main")
