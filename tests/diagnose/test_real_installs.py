@@ -18,10 +18,14 @@ def install(python, *requirements):
     subprocess.run([*command, *requirements], check=True)
 
 
-def findings(python):
+def report(python):
     proofs = [rule for rule in bundled_rules() if rule.family in ("binary", "imports")]
     assert {rule.evidence for rule in proofs} == {"proof"}
-    return {finding.title: finding for finding in diagnose(probe(python), proofs).findings}
+    return diagnose(probe(python), proofs)
+
+
+def findings(python):
+    return {finding.title: finding for finding in report(python).findings}
 
 
 @pytest.mark.skipif(sys.version_info >= (3, 13), reason="torchvision 0.20.1 has no wheel for this Python")
@@ -37,7 +41,11 @@ def test_a_healthy_stack_gives_nothing_and_each_wrong_wheel_is_caught(environmen
         ("vllm", "error"),
     ]
     assert all("undefined symbol" in each.detail for each in linked)
-    assert any("torchvision==0.20.1" in each.fix for each in linked)
+    assert any(each.fix.endswith("# moves torchvision to 0.20.1") for each in linked)
+
+    [plan] = report(python).plans
+    install(python, *plan.install)
+    assert findings(python) == {}
 
 
 def test_a_trl_is_caught_against_a_transformers_that_lacks_a_name(environment):

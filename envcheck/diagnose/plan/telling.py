@@ -120,9 +120,14 @@ class _Telling:
         # Where a step was found needless, the rest of the plan does its work.
         names = everything & in_steps if in_steps & done.chosen or in_steps & done.removed else everything
         remarks = [text for name, text in done.remarks.items() if name in names]
-        torch = done.facts.version("torch")
-        if done.score.moves_torch and "torch" not in names and any(step.moves_torch for step in steps):
-            remarks.append(f"moves torch to {torch}")
+        # The command leaves out what its own packages pin, and so may not name the one at fault.
+        implied = hit.fault.packages - everything - {"torch"}
+        if "torch" not in names and any(step.moves_torch for step in steps):
+            implied |= {"torch"}
+        for name in sorted(implied):
+            old, new = self.facts.version(name), done.facts.version(name)
+            if old and new and old != new:
+                remarks.append(f"moves {name} to {new}")
         remarks += (
             f"goes against {own.text}"
             for own in overstepped(self.facts, done.facts)
