@@ -4,6 +4,10 @@ import ast
 import re
 import warnings
 
+# A tree takes about a kilobyte for each item of a literal, however short. A long string costs nothing.
+_MAX_ITEMS = 50_000
+TOO_LONG = f"it has over {_MAX_ITEMS:,} lines and commas. Keep data in a file of its own"
+
 _F_STRING = re.compile(r"""\b[rR]?[fF][rR]?(["'])(?:\{[^{}\n]{0,200}\}|\\.|(?!\1)[^{\\\n]){1,1000}\1""")
 _QUOTING_FIELD = re.compile(r"""\{[^{}"'\\]*["'\\][^{}]*\}""")
 # From 3.12: `type Name = ...`, and type parameters after the name of a function or a class.
@@ -13,6 +17,8 @@ _TYPE_PARAMETERS = re.compile(r"^([ \t]*(?:(?:async )?def|class) \w+)\[[^\n]{1,2
 
 def parse_python(text: str) -> ast.Module:
     """Raises SyntaxError, and nothing else."""
+    if is_too_long(text):
+        raise SyntaxError(TOO_LONG)
     try:
         return _parse(text)
     except SyntaxError:
@@ -22,6 +28,16 @@ def parse_python(text: str) -> ast.Module:
         if plainer == text:
             raise
         return _parse(plainer)
+
+
+def is_too_long(code: str) -> bool:
+    return code.count("\n") + code.count(",") > _MAX_ITEMS
+
+
+def unreadable(name: object, error: SyntaxError) -> str:
+    if error.lineno:
+        return f"{name}:{error.lineno} is not valid Python: {error.msg}"
+    return f"{name} cannot be read as Python: {error.msg}"
 
 
 def _parse(text: str) -> ast.Module:

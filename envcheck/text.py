@@ -11,6 +11,9 @@ import webencodings
 from envcheck.errors import InputError
 
 MAX_BYTES = 32 * 2**20
+MAX_CHARACTERS = (
+    2_000_000  # of what people write or paste. Notebooks, lock files and snapshots may be longer.
+)
 
 # UTF-16 without a byte order mark and UTF-32 both show as NULs.
 NOT_TEXT = "is a binary file, or text in an encoding that is not read. If it is text, save it as UTF-8"
@@ -37,6 +40,12 @@ def read_named_file(path: Path) -> str:
     if os.path.exists(path) and not (path.is_file() or path.is_dir()):  # noqa: PTH110 - never raises
         raise InputError(f"{path} is a pipe or a device, not a file")
     return read_text(path)
+
+
+def refuse_if_long(text: str, name: object, kind: str) -> None:
+    """Such a file is data that was named by mistake, and would take many seconds to parse."""
+    if len(text) > MAX_CHARACTERS:
+        raise InputError(f"{name} is too long for {kind}: over {MAX_CHARACTERS:,} characters")
 
 
 def read_stdin() -> str:

@@ -9,6 +9,7 @@ from envcheck.dumps.paste import clean_lines
 from envcheck.dumps.whole import is_whole
 from envcheck.errors import InputError
 from envcheck.records.facts import Facts
+from envcheck.text import refuse_if_long
 
 # Most trusted first. What looks like a freeze may be a requirements file.
 _READERS = (
@@ -26,6 +27,7 @@ _READERS = (
 
 
 def read_listing(text: str, name: str) -> Facts:
+    refuse_if_long(text, name, "a listing")
     lines = clean_lines(text)
     facts = merge([pip.read_json(text), *(read(lines) for read in _READERS)])
     if not (facts.packages or facts.machine.vendor or facts.machine.nvcc):

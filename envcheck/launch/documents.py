@@ -11,15 +11,13 @@ from envcheck.errors import InputError
 from envcheck.launch.configs import read_config
 from envcheck.notebooks.cells import read_notebook
 from envcheck.notebooks.scripts import as_scripts
-from envcheck.python_syntax import parse_python
+from envcheck.python_syntax import parse_python, unreadable
 from envcheck.records.run import Setting
 from envcheck.shell.command import PROGRAMS
 from envcheck.shell.values import LINE_END
-from envcheck.text import read_text
+from envcheck.text import read_text, refuse_if_long
 
 Kind = Literal["shell", "python", "accelerate", "deepspeed", "recipe", "model", "config"]
-
-MAX_CHARACTERS = 2_000_000
 
 _SHELL_SHEBANG = re.compile(r"#!.*\b(?:ba|z|da|k)?sh\b")
 _IMPORT = re.compile(r"^[ \t]*(?:import [\w.]+|from [\w.]+ import )", re.MULTILINE)
@@ -75,12 +73,11 @@ def read_document(path: Path) -> Document | None:
 
 
 def parse_document(path: Path, raw: str) -> Document | None:
-    text = LINE_END.sub("\n", raw)
-    if notebook := read_notebook(text, str(path)):
+    if notebook := read_notebook(raw, str(path)):
         scripts = as_scripts(notebook)
         return Document(path, "python", scripts.python, shell=scripts.shell)
-    if len(text) > MAX_CHARACTERS:
-        raise InputError(f"{path} is too long for a launch file: over {MAX_CHARACTERS:,} characters")
+    refuse_if_long(raw, path, "a launch file")
+    text = LINE_END.sub("\n", raw)
     if path.suffix == ".md" or text.lstrip().startswith("```"):
         raw = text = _fenced(text)
     if _SHELL_SHEBANG.match(text):
@@ -102,7 +99,7 @@ def parse_document(path: Path, raw: str) -> Document | None:
             return Document(path, "python", text)
         except SyntaxError as error:
             if path.suffix == ".py" or _IMPORT.match(first):
-                raise InputError(f"{path}:{error.lineno or 1} is not valid Python: {error.msg}") from error
+                raise InputError(unreadable(path, error)) from error
     if _COMMAND.search(text) or _OPENING.match(first):
         return Document(path, "shell", raw)
     if config_error:

@@ -7,11 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from envcheck.errors import InputError
-from envcheck.launch.documents import MAX_CHARACTERS, Document, Kind, parse_document, read_document
+from envcheck.launch.documents import Document, Kind, parse_document, read_document
 from envcheck.records.run import GAP, Location, Setting, Unread
 from envcheck.shell.command import Change, Command
 from envcheck.shell.values import HOLE, HOLES, is_blank, is_known, shown
-from envcheck.text import read_text
+from envcheck.text import MAX_CHARACTERS, read_text
 
 MAX_FILES = 200
 # Scripts are run from a repository's root, which is seldom further above them than this.

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from envcheck.errors import InputError
+from envcheck.python_syntax import TOO_LONG, is_too_long
+from envcheck.text import refuse_if_long
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,10 @@ def read_notebook(text: str, name: str) -> Notebook | None:
         if lines:
             cells.append(Cell(number, lines, start))
             start += len(lines) + 1
+    code = "\n".join(line for cell in cells for line in (*cell.lines, ""))
+    refuse_if_long(code, f"the code in {name}", "a launch file")
+    if is_too_long(code):
+        raise InputError(f"{name} cannot be read as Python: {TOO_LONG}")
     metadata = content.get("metadata")
     return Notebook(cells, "Kaggle" if isinstance(metadata, dict) and "kaggle" in metadata else "Colab")
 

@@ -14,7 +14,7 @@ from envcheck.requirements.project import Project
 from envcheck.requirements.project_files import read_setuptools
 from envcheck.requirements.route import Route
 from envcheck.requirements.spec import split_extras
-from envcheck.text import read_text
+from envcheck.text import read_text, refuse_if_long
 from envcheck.versions import canonical
 
 _ENDINGS = r"txt|in|toml|ya?ml|lock|py|sh|bash|cfg|md|rst|ipynb|json|sbatch|slurm"
@@ -53,6 +53,8 @@ def read_route(path: Path, gpu: str | None = None) -> Route:
         return Route.of_plans(path, read_notebook_installs(notebook, path, gpu))
     if path.name.endswith("ignore"):
         raise NoInstallFileError(f"{path} lists files to ignore, and installs nothing")
+    if "[[package" not in text:
+        refuse_if_long(text, path, "an install file")
 
     def has(pattern: str) -> bool:
         return re.search(rf"^[ \t]*(?:{pattern})", text, re.MULTILINE | re.IGNORECASE) is not None

@@ -12,9 +12,10 @@ from envcheck.records.installs import InstallPlan, InstallStep, RequirementLine,
 from envcheck.records.run import Location
 from envcheck.requirements.pip_options import OptionError, split_line
 from envcheck.requirements.spec import read_editable, read_spec
-from envcheck.text import read_named_file
+from envcheck.text import read_named_file, refuse_if_long
 
 MAX_DEPTH = 20
+MAX_REQUIREMENTS = 5000
 
 _VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
 _COMMENT = re.compile(r"(^|\s)#.*")
@@ -48,7 +49,14 @@ class PipLines:
         self._seen.add((real, role))
         self._open.append(real)
         self.files.append(str(path))
-        for number, line in _lines(read_named_file(path) if text is None else text):
+        text = read_named_file(path) if text is None else text
+        refuse_if_long(text, path, "an install file")
+        lines = list(_lines(text))
+        if len(lines) > MAX_REQUIREMENTS:
+            raise InputError(
+                f"{path} is too long for an install file: over {MAX_REQUIREMENTS:,} requirements"
+            )
+        for number, line in lines:
             self.add(line, Location(str(path), number), role)
         self._open.pop()
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from envcheck.errors import InputError
-from envcheck.python_syntax import parse_python
+from envcheck.python_syntax import parse_python, unreadable
 from envcheck.records.installs import RequirementLine
 from envcheck.records.run import Location
 from envcheck.requirements.markers import all_of
@@ -25,7 +25,7 @@ def read_setup(text: str, path: Path) -> Project:
     try:
         return _Setup(parse_python(text), path).project()
     except SyntaxError as error:
-        raise InputError(f"{path}:{error.lineno or 1}: this is not valid Python ({error.msg})") from error
+        raise InputError(unreadable(path, error)) from error
     except RecursionError as error:
         raise InputError(f"{path} is nested too deeply") from error
 
