@@ -1,5 +1,6 @@
 """The names that the installed version of a package takes from its user: options, or models."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -9,9 +10,11 @@ from typing import Any, NamedTuple
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from envcheck import cache as stored
 from envcheck.catalog import index
 from envcheck.catalog.frameworks import framework_of_distribution
-from envcheck.records.facts import Facts, Site
+from envcheck.interfaces import options as option_readers
+from envcheck.records.facts import Facts
 from envcheck.urls import editable_roots
 from envcheck.versions import parse_version
 
@@ -44,7 +47,7 @@ def vocabulary(facts: Facts, package: str, entry: str) -> Vocabulary | None:
     published = len(versions) == 1 and (installed is None or installed.origin in (None, "index", "conda"))
     # A package that a fix has edited has no origin, and its files are not those on the disk.
     if facts.site and installed and installed.origin and not published:
-        root = _root(facts.site, package)
+        root = _root(facts.site.sys_path, facts.site.metadata.get(package), package)
         if root and (table := _installed(root, package).get(entry)):
             return Vocabulary(table)
     return _indexed(package, entry, versions, published)
@@ -105,10 +108,10 @@ def _indexed(package: str, entry: str, versions: tuple[str, ...], exact: bool) -
     return Vocabulary(options, frozenset(doubtful), exact)
 
 
-def _root(site: Site, package: str) -> Path | None:
+@cache
+def _root(sys_path: tuple[str, ...], metadata: str | None, package: str) -> Path | None:
     """The folder that holds the package. An editable install's may be on no path."""
-    folders = list(map(Path, site.sys_path))
-    folders += editable_roots(site.metadata.get(package))
+    folders = [*map(Path, sys_path), *editable_roots(metadata)]
     framework = framework_of_distribution(package)
     name = framework.import_name if framework else package
     return next((folder for folder in folders if (folder / name / "__init__.py").is_file()), None)
@@ -116,8 +119,15 @@ def _root(site: Site, package: str) -> Path | None:
 
 @cache
 def _installed(root: Path, package: str) -> Mapping[str, Mapping[str, Option]]:
-    # Imported here, since YAML is slow to load and most environments need only the index.
-    from envcheck.interfaces.files import Folder
-    from envcheck.interfaces.options.packages import read_options
+    readers = Path(option_readers.__file__).parent
+    key = f"{root}/{package} {sys.version} {readers}"
+    tables: Mapping[str, Mapping[str, Option]] | None = stored.load("options", key)
+    if tables is None:
+        # Imported here, since YAML is slow to load and most environments need only the index.
+        from envcheck.interfaces.files import Watched
+        from envcheck.interfaces.options.packages import read_options
 
-    return read_options(Folder(root), package)
+        files = Watched(root)
+        tables = read_options(files, package)
+        stored.store("options", key, tables, [*files.consulted(), *readers.glob("*.py")])
+    return tables

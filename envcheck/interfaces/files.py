@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Protocol
 
@@ -58,3 +58,27 @@ class Folder:
         for parent, folders, files in os.walk(self.root / folder):
             folders[:] = [name for name in folders if name != "__pycache__"]
             yield from (f"{parent}/{name}"[start:] for name in files)
+
+
+@dataclass(frozen=True)
+class Watched(Folder):
+    """Notes each path that an answer rests on."""
+
+    seen: set[str] = field(default_factory=set)
+
+    def names(self, folder: str = "") -> list[str]:
+        found = super().names(folder)
+        self.seen.add(folder)
+        self.seen.update(name.rpartition("/")[0] for name in found)
+        return found
+
+    def exists(self, name: str) -> bool:
+        self.seen.add(name)
+        return super().exists(name)
+
+    def read(self, name: str) -> bytes:
+        self.seen.add(name)
+        return super().read(name)
+
+    def consulted(self) -> list[str]:
+        return [f"{self.root}/{name}" for name in self.seen]

@@ -4,7 +4,6 @@ import contextlib
 import os
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from functools import cache as memoised
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +13,7 @@ from envcheck import cache
 from envcheck.catalog import names
 from envcheck.catalog.providers import distribution
 from envcheck.interfaces import python
-from envcheck.interfaces.files import Folder
+from envcheck.interfaces.files import Watched
 from envcheck.interfaces.python.record import OPAQUE, Definition, Source, Step
 from envcheck.interfaces.python.scope import FOLLOWED
 from envcheck.records.facts import Site
@@ -25,31 +24,11 @@ if TYPE_CHECKING:
     from envcheck.interfaces.python.package import PackageSource
 
 
-@dataclass(frozen=True)
-class _Watched(Folder):
-    """Notes each path that an answer rests on."""
-
-    seen: set[str] = field(default_factory=set)
-
-    def names(self, folder: str = "") -> list[str]:
-        found = super().names(folder)
-        self.seen.update(name.rpartition("/")[0] for name in found)
-        return found
-
-    def exists(self, name: str) -> bool:
-        self.seen.add(name)
-        return super().exists(name)
-
-    def read(self, name: str) -> bytes:
-        self.seen.add(name)
-        return super().read(name)
-
-
 class InstalledSource:
     """Answers come from the cache, from the index if the release is unmodified, or by parsing its files."""
 
     def __init__(self, root: Path, package: str, version: str | None) -> None:
-        self._files, self._package, self._version = _Watched(root), package, version
+        self._files, self._package, self._version = Watched(root), package, version
         self._key = f"{root}/{package} {sys.version} {_reader_identity()}"
         stored = cache.load("sources", self._key) or {}
         self._definitions: dict[str, Any] = stored.get("definitions", {})
@@ -88,7 +67,7 @@ class InstalledSource:
             cache.store("sources", self._key, value, self.consulted())
 
     def consulted(self) -> list[str]:
-        return [f"{self._files.root}/{name}" for name in self._files.seen]
+        return self._files.consulted()
 
     def _indexed(self, module: str) -> Source:
         return self._release if self._release and module in self._unchanged else names.EMPTY

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from envcheck.catalog.options import option
-from envcheck.catalog.vocabulary import possible_releases, vocabulary
+from envcheck.catalog.vocabulary import _installed, possible_releases, vocabulary
 from envcheck.records.facts import Facts, Package, Site
 from envcheck.records.run import Run, Setting
 
@@ -56,3 +56,26 @@ def test_a_checkouts_own_files_outrank_its_version(tmp_path):
     facts = replace(trl("0.19.0"), site=Site("python", (str(tmp_path),), {}))
     edited = replace(facts, packages={**facts.packages, "trl": Package("trl", "0.19.0", origin="editable")})
     assert (option(facts, "beta").value, option(edited, "beta").value) == (0.0, 0.5)
+
+
+def test_a_checkouts_options_are_kept_between_runs_until_its_files_change(tmp_path, monkeypatch):
+    config = tmp_path / "verl/trainer/config/ppo_trainer.yaml"
+    config.parent.mkdir(parents=True)
+    (tmp_path / "verl/__init__.py").touch()
+    config.write_text("trainer:\n  name: 2026-01-01")
+    facts = replace(
+        verl(),
+        packages={"verl": Package("verl", "0.5.0", origin="editable")},
+        site=Site("python", (str(tmp_path),), {}),
+    )
+
+    def in_a_new_process():
+        _installed.cache_clear()
+        return vocabulary(facts, "verl", "ppo_trainer").options["trainer.name"]["default"]
+
+    assert in_a_new_process() == "2026-01-01"
+    with monkeypatch.context() as patch:
+        patch.delattr("envcheck.interfaces.options.packages.read_options")
+        assert in_a_new_process() == "2026-01-01"
+    config.write_text("trainer:\n  name: edited")
+    assert in_a_new_process() == "edited"

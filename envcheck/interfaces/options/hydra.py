@@ -3,6 +3,7 @@
 https://hydra.cc/docs/advanced/defaults_list/
 """
 
+import json
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
@@ -36,7 +37,8 @@ def compose(
             node = node[parent]
         if not (value == {} and isinstance(node.get(last), dict)):
             node[last] = value
-    return {key: {"default": value} for key, value in _flatten(tree, "")}
+    # Hydra leaves a date as text, where PyYAML does not.
+    return {key: {"default": json.loads(json.dumps(value, default=str))} for key, value in _flatten(tree, "")}
 
 
 def _leaves(
