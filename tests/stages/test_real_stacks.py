@@ -71,3 +71,35 @@ def test_a_stack_that_installs_cleanly_but_cannot_train_fails_with_its_cause(rea
     result = stage(real_stack("mismatched"))
     assert result.status == "failed"
     assert result.detail.startswith("TypeError: GRPOTrainer._get_train_sampler() takes 1 positional argument")
+
+
+ASKS_FOR_FLASH_ATTN = """
+import importlib, pathlib, verify
+verify.apply_patches(verify.ON_THE_CPU)
+import torch
+from transformers import AutoModelForCausalLM
+
+folder, _ = verify.save_policy()
+
+def attempt():
+    try:
+        model = AutoModelForCausalLM.from_pretrained(folder, attn_implementation="flash_attention_2")
+        print("@", model(torch.tensor([[1, 2]])).logits.isfinite().all().item())
+    except ImportError as error:
+        print("@", str(error).splitlines()[0])
+
+attempt()
+for source in ("raise ImportError('undefined symbol')", ""):
+    pathlib.Path("flash_attn.py").write_text(source)
+    importlib.invalidate_caches()
+    attempt()
+"""
+
+
+@pytest.mark.parametrize("stack", ["before-dapo", "newest"])
+def test_on_the_cpu_a_model_may_ask_for_flash_attn_if_that_imports(real_stack, tmp_path, stack):
+    (tmp_path / "verify.py").write_text(standalone_script())
+    output = subprocess.check_output([real_stack(stack), "-c", ASKS_FOR_FLASH_ATTN], cwd=tmp_path, text=True)
+    missing, broken, sound = (line[2:] for line in output.splitlines() if line.startswith("@ "))
+    assert missing.startswith("FlashAttention2 has been toggled on")
+    assert (broken, sound) == ("undefined symbol", "True")
