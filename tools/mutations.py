@@ -48,6 +48,8 @@ def traced(module, globals=None, locals=None, fromlist=(), level=0):
 builtins.__import__ = traced
 if importlib.util.find_spec("verl"):
     import verl.trainer.main_ppo
+elif importlib.util.find_spec("swift"):
+    from swift.rlhf_trainers import GRPOTrainer
 else:
     from trl import GRPOTrainer
 print(json.dumps(sorted(seen)))

@@ -10,10 +10,11 @@ _PROVIDERS = {
     "cpuinfo": ("py-cpuinfo",),
     "cv2": ("opencv-python-headless", "opencv-python", "opencv-contrib-python"),
     "dateutil": ("python-dateutil",),
+    "decord": ("decord", "decord2"),
+    "deep_gemm": ("sgl-deep-gemm", "deep-gemm", "sgl-kernel"),
     "fla": ("fla-core", "flash-linear-attention"),
     "flash_attn_interface": ("flash-attn-3",),
     "flashinfer": ("flashinfer-python", "flashinfer"),
-    "functorch": ("torch",),
     "google": ("protobuf",),
     "grpc": ("grpcio",),
     "hydra": ("hydra-core",),
@@ -28,20 +29,23 @@ _PROVIDERS = {
     "swift": ("ms-swift",),
     "transfer_queue": ("transferqueue",),
     "triton": ("triton", "pytorch-triton", "pytorch-triton-rocm", "triton-rocm", "triton-windows"),
+    "tvm_ffi": ("apache-tvm-ffi",),
     "yaml": ("pyyaml",),
     "zmq": ("pyzmq",),
 }
+# A second package in the same wheel.
+_BESIDE = {"functorch": "torch", "unsloth_zoo_downloads": "unsloth-zoo"}
 
 
 def providers(package: str) -> tuple[str, ...]:
     """The distributions that may provide an import name, the usual one first."""
-    return _PROVIDERS.get(package, (canonical(package),))
+    return _PROVIDERS.get(package, (_BESIDE.get(package) or canonical(package),))
 
 
 def import_name(name: str) -> str:
     """The import name of a distribution's package."""
     return next(
-        (package for package, names in _PROVIDERS.items() if names == (name,) and name != "torch"),
+        (package for package, names in _PROVIDERS.items() if names == (name,)),
         name.replace("-", "_"),
     )
 

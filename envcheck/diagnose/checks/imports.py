@@ -6,7 +6,7 @@ from envcheck.catalog.frameworks import framework_named
 from envcheck.diagnose import rule_facts
 from envcheck.diagnose.import_proof.proof import disables_torch, prove
 from envcheck.diagnose.outcome import Fault, Unknown
-from envcheck.interfaces.python.scope import FRAMEWORKS
+from envcheck.interfaces.python.scope import FOLLOWED
 from envcheck.records.facts import Facts
 
 
@@ -46,5 +46,5 @@ def _unread(facts: Facts) -> Iterator[Unknown]:
         else:
             yield rule_facts.unknown(name)
     framework = framework_named(facts.run.framework) if facts.run else None
-    if framework and framework.import_name not in FRAMEWORKS:
+    if framework and framework.import_name not in FOLLOWED:
         yield Unknown(f"what {framework.title} itself imports", f"python -c 'import {framework.import_name}'")

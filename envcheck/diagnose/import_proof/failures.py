@@ -24,7 +24,10 @@ _RESTORED_BY_TRL = {
 _RESTORED_BY_UNSLOTH = {"vllm.sampling_params.GuidedDecodingParams": "unsloth.restores_guided_decoding"}
 _TRL_OR_UNSLOTH = re.compile(r"^[ \t]*(?:from|import) (trl|unsloth)\b", re.MULTILINE)
 # Old names that transformers' `_LazyModule.__getattr__` and an import hook serve from their successors.
-_ALIAS = re.compile(r"transformers\..*(Tokenizer(Fast)?|ImageProcessorFast|\.image_processing_\w+_fast)")
+_ALIAS = re.compile(
+    r"transformers\.(?!(Auto|PreTrained)Tokenizer$)"
+    r".*(Tokenizer(Fast)?|ImageProcessorFast|\.image_processing_\w+_fast)"
+)
 
 
 def find_failures(stack: PythonStack) -> tuple[list[FailedStep], list[str], bool]:
@@ -76,7 +79,7 @@ def _was_left_out(package: str, dependent: str, stack: PythonStack) -> bool:
 def _with_doubt(failure: FailedStep, stack: PythonStack) -> FailedStep:
     """The failure, made uncertain and given the reason, if something may keep it from happening."""
     involved = {top(failure.body.module), failure.found.package}
-    if _is_patched(stack):
+    if _is_patched(stack) and not _is_beyond_patches(failure):
         doubt = "Unsloth, ms-swift and LLaMA-Factory patch some such faults as they load."
     elif _is_restored(failure, stack):
         doubt = "TRL puts the name back as it loads, so this fails only where trl is not imported first."
@@ -101,6 +104,12 @@ def _is_restored_by_unsloth(failure: FailedStep, stack: PythonStack) -> bool:
         return False
     first = _TRL_OR_UNSLOTH.search("\n".join(stack.facts.run.scripts.values()))
     return bool(first and first[1] == "unsloth" and stack.has(feature))
+
+
+def _is_beyond_patches(failure: FailedStep) -> bool:
+    """ms-swift patches for TRL's sake and not for its own. Unsloth takes its patches from unsloth-zoo."""
+    dependent = top(failure.body.module)
+    return dependent == "swift" or (dependent, failure.found.package) == ("unsloth", "unsloth_zoo")
 
 
 def _is_patched(stack: PythonStack) -> bool:

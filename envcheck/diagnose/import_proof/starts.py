@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from envcheck.catalog.frameworks import framework_named
-from envcheck.diagnose.import_proof.frameworks import openrlhf, trl, verl
+from envcheck.diagnose.import_proof.frameworks import openrlhf, swift, trl, unsloth, verl
 from envcheck.diagnose.import_proof.guards import Truth
 from envcheck.diagnose.import_proof.resolver import Resolver
 from envcheck.diagnose.import_proof.stack import PythonStack
@@ -15,6 +15,8 @@ from envcheck.records.run import Run
 
 # By the framework's name. TRL comes last, since the others may install it without training with it.
 TRAINERS = {"verl": verl.TRAINER, "openrlhf": openrlhf.TRAINER, "trl": trl.TRAINER}
+# These replace too many of TRL's methods for their calls to be followed.
+BUILT_ON_TRL = {"swift": swift.IMPORTS, "unsloth": unsloth.IMPORTS}
 PLAIN_TRAINER = Start(
     "transformers' Trainer", calls("transformers:TrainingArguments", "transformers:Trainer")
 )
@@ -52,6 +54,11 @@ def starts(stack: PythonStack, resolver: Resolver) -> Iterator[Start]:
         yield TRAINERS[framework]._replace(certainty=certainty)
     elif stack.installed("accelerate") and stack.installed("torch") is not False:
         yield PLAIN_TRAINER
+
+    if stack.installed("swift") and run.framework in (None, "swift") and not _is(run, "grpo", False):
+        yield swift.IMPORTS._replace(certainty=Truth.YES if run.framework else Truth.SOME_RUNS)
+    if stack.installed("unsloth") and (run.framework is None or _is(run, "unsloth", True)):
+        yield unsloth.IMPORTS._replace(certainty=Truth.YES if run.framework else Truth.SOME_RUNS)
 
     if run.engine and run.engine.command == "trl vllm-serve":
         yield trl.SERVER

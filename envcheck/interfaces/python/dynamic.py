@@ -13,7 +13,7 @@ _WRITES_ITSELF = (
     re.compile(r"""globals\(\)(\.update|\.setdefault|\[[^\]\n"']+\] *= |[,)])"""),
     re.compile(r"""locals\(\)(\.update|\[.*\] *= )"""),
     re.compile(r"exec\((?<![\w.]exec\()"),
-    re.compile(r"sys\.modules\[__name__\](?! = _LazyModule)"),
+    re.compile(r"sys\.modules\[__name__\](?!(\.__class__)? = _Lazy\w*Module)"),
 )
 _LISTED_LOOP = re.compile(r"for (\w+) in (\[[^\]]*\]):\s+(?:try:\s+)?globals\(\)\[\1\] =")
 _REGISTERS = re.compile(r"sys\.(meta_path|modules(\[(?!__name__\]).*\] = |\.setdefault|\.update))")
@@ -55,10 +55,13 @@ def served_names(tree: ast.Module, source: str) -> set[str] | None:
     """What the module's `__getattr__` may answer; None if it takes its names from elsewhere."""
     function = _module_getattr(tree)
     if function is None:
-        if "__getattr__, __dir__, __all__ = _attach(" in source:  # huggingface_hub's table
+        if re.search(r"\n__getattr__, [\w, ]+ = _attach\(", source):  # huggingface_hub's table
             return set(_QUOTED.findall(source))
         return None if re.search(r"\n__getattr__\b.* = ", source) else set()
     tables = {node.id for statement in tree.body for node in _assigned(statement) if _is_literal(statement)}
+    tables |= {
+        node.id for statement in tree.body for node in _assigned(statement) if _inverts(statement, tables)
+    }
     return set(_QUOTED.findall(source)) if _only_listed(function.body, tables) else None
 
 
@@ -77,7 +80,8 @@ def _import_structure(
         if isinstance(statement, ast.Try | ast.If):
             first = statement.body[0]
             with_torch = isinstance(first, ast.If) and ast.unparse(first.test) == "not is_torch_available()"
-            yield from _import_structure(statement.orelse, package, always and with_torch)
+            at_run_time = isinstance(statement, ast.If) and is_type_checking(statement.test)
+            yield from _import_structure(statement.orelse, package, always and (with_torch or at_run_time))
             yield from _import_structure(
                 statement.body if isinstance(statement, ast.If) else (), package, False
             )
@@ -121,14 +125,34 @@ def _is_literal(statement: ast.stmt) -> bool:
     return isinstance(getattr(statement, "value", None), ast.Dict | ast.Set | ast.List | ast.Tuple)
 
 
+def _inverts(statement: ast.stmt, tables: set[str]) -> bool:
+    """As in `{name: module for module, names in TABLE.items() for name in names}`."""
+    match getattr(statement, "value", None):
+        case ast.DictComp(
+            ast.Name(), _, [ast.comprehension(_, ast.Call(ast.Attribute(ast.Name(table)))), *_]
+        ):
+            return table in tables
+    return False
+
+
+def _is_test_of_the_name(test: ast.expr, tables: set[str]) -> bool:
+    match test:
+        case ast.Compare(_, [ast.Eq() | ast.In()], [ast.Constant() | ast.Tuple() | ast.List() | ast.Set()]):
+            return True
+        case ast.Compare(_, [ast.Eq() | ast.In()], [ast.Name(table)]):
+            return table in tables
+        case ast.BoolOp(ast.And(), parts):
+            return any(_is_test_of_the_name(part, tables) for part in parts)
+        case ast.NamedExpr(_, ast.Call(ast.Attribute(ast.Name(table), "get"), [_])):
+            return table in tables
+    return False
+
+
 def _only_listed(body: Sequence[ast.stmt], tables: set[str]) -> bool:
     """Whether each `return` is under a test of the name against strings in this file."""
     for statement in body:
         match statement:
-            case ast.If(ast.Compare(_, [ast.Eq() | ast.In()], [other]), _, otherwise) if (
-                isinstance(other, ast.Constant | ast.Tuple | ast.List | ast.Set)
-                or getattr(other, "id", "") in tables
-            ):
+            case ast.If(test, _, otherwise) if _is_test_of_the_name(test, tables):
                 if not _only_listed(otherwise, tables):
                     return False
             case _ if any(isinstance(node, ast.Return) for node in ast.walk(statement)):

@@ -2,12 +2,16 @@
 
 import re
 
-# The frameworks whose own code is read, by import name. Of one that is built on these, such as ms-swift, only
-# the base is read; of any other, nothing. The index's names section must be rebuilt when this list changes.
+# The frameworks whose functions are read, by import name. The index's names section must be rebuilt when
+# these lists change.
 FRAMEWORKS = ("openrlhf", "verl", "trl")
 # Packages whose imports are followed, by import name.
 FOLLOWED = (
+    "swift",
+    "unsloth",
+    "unsloth_zoo",
     *FRAMEWORKS,
+    "sglang",
     "ring_flash_attn",
     "liger_kernel",
     "peft",
@@ -25,7 +29,7 @@ FOLLOWED = (
 )
 # Those, and the packages that are read only for the names that they define. A package comes before the ones
 # that it imports, so that the index builder opens each one's archives as few times as it can.
-COVERED = (*FOLLOWED, "sglang", "megatron", "mistral_common", "torch", "pyarrow", "numpy")
+COVERED = (*FOLLOWED, "megatron", "mistral_common", "torch", "pyarrow", "numpy")
 
 SCRIPTS = "__main__"  # the package that a user's scripts are taken to form
 

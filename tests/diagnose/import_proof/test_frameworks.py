@@ -16,6 +16,12 @@ def test_the_frameworks_with_an_entry_point_are_those_whose_source_is_read():
     assert {framework_named(name).import_name for name in starts.TRAINERS} == set(scope.FRAMEWORKS)
 
 
+def test_a_framework_that_is_built_on_trl_is_followed_from_its_own_modules():
+    for name in starts.BUILT_ON_TRL:
+        assert framework_named(name).built_on == "trl"
+        assert framework_named(name).import_name in scope.FOLLOWED
+
+
 def test_each_reader_of_options_is_for_a_known_framework_or_its_libraries():
     assert set(READERS) - {each.distribution for each in frameworks()} == {"transformers", "vllm", "sglang"}
 

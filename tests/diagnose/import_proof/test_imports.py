@@ -140,6 +140,37 @@ def test_a_lazy_module_loads_only_what_is_asked_for(found):
     ]
 
 
+def test_a_lazy_table_may_stand_beside_the_imports_for_type_checkers(found):
+    lazy = "from typing import TYPE_CHECKING\nif TYPE_CHECKING:\n pass\n"
+    lazy += "else:\n _import_structure = {'broken': ['Broken']}"
+    files = {"transformers/broken.py": "import six\nBroken = 1"}
+    assert found(stack("from transformers import Broken", lazy) | files) == [
+        "error: transformers 99.0 imports six, which is not installed"
+    ]
+
+
+@pytest.mark.parametrize(
+    "serving",
+    [
+        "__getattr__, __dir__ = _attach(__name__, TABLE)",
+        "__getattr__, __dir__, __all__ = _attach(__name__, TABLE)",
+        "def __getattr__(name):\n if name == 'Served' and is_ready():\n  return 1",
+        "PLACES = {name: place for place, names in TABLE.items() for name in names}\n"
+        "def __getattr__(name):\n if place := PLACES.get(name):\n  return load(place)\n"
+        "sys.modules[__name__].__class__ = _LazyUtilsModule",
+    ],
+)
+def test_a_module_that_serves_listed_names_lacks_the_others(found, serving):
+    module = f"TABLE = {{'errors': ['Served']}}\n{serving}\n"
+    assert found(stack("from transformers import Served", module)) == []
+    assert found(stack("from transformers import Gone", module)) == [f"error: {LACKS_GONE}"]
+
+
+def test_a_module_that_serves_names_from_elsewhere_may_have_any(found):
+    module = "def __getattr__(name):\n if place := registry().get(name):\n  return load(place)\n"
+    assert found(stack("from transformers import Gone", module)) == []
+
+
 def test_the_users_script_is_followed_but_its_own_modules_are_not_missed(found):
     script = "import my_rewards\nfrom transformers import Here\n"
     assert found(stack(""), script=script) == []

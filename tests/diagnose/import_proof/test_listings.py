@@ -22,6 +22,64 @@ def listing(pins, run=None, model=None):
     return Facts(packages=packages, run=run, model=model)
 
 
+SWIFT = Run("swift", settings={"grpo": Setting("rlhf_type", True)})
+UNSLOTH = Run("trl", settings={"unsloth": Setting("unsloth", True)})
+
+
+@pytest.mark.parametrize(
+    ("pins", "run", "giver", "works", "fails", "title"),
+    [
+        (
+            "ms-swift==3.2.1",
+            SWIFT,
+            "trl",
+            "0.16.0",
+            "0.15.2",
+            "error: ms-swift 3.2.1 imports trl.extras.profiling",
+        ),
+        ("ms-swift==4.3.2", SWIFT, "torch", "2.14.0", "2.16.0", "error: ms-swift 4.3.2 uses script"),
+        ("ms-swift==4.3.2", None, "torch", "2.14.0", "2.16.0", "warning: ms-swift 4.3.2 uses script"),
+        (
+            "unsloth==2025.3.19",
+            UNSLOTH,
+            "unsloth-zoo",
+            "2025.3.17",
+            "2025.2.7",
+            "error: unsloth 2025.3.19 imports",
+        ),
+        (
+            "unsloth==2025.3.19",
+            UNSLOTH,
+            "transformers",
+            "4.50.3",
+            "5.0.0",
+            "warning: unsloth 2025.3.19 imports",
+        ),
+    ],
+)
+def test_what_is_built_on_trl_has_its_own_imports_followed(titles, pins, run, giver, works, fails, title):
+    assert titles(listing(f"{pins} {giver}=={works}", run)) == []
+    [found] = titles(listing(f"{pins} {giver}=={fails}", run))
+    assert found.startswith(title)
+
+
+@pytest.mark.parametrize("run", [Run("trl"), Run("swift", settings={"grpo": Setting("rlhf_type", False)})])
+def test_a_run_that_does_without_them_is_not_held_to_their_imports(titles, run):
+    pins = "ms-swift==4.3.2 torch==2.16.0 unsloth==2025.3.19 unsloth-zoo==2025.2.7"
+    assert titles(listing(pins, run)) == []
+
+
+def test_sglangs_own_imports_are_followed_if_verl_rolls_out_with_it(titles):
+    def with_rollout(name, transformers):
+        option = "actor_rollout_ref.rollout.name"
+        run = Run("verl", "ppo_trainer", options={option: Setting(option, name)})
+        found = titles(listing(f"verl==0.7.0 sglang==0.5.6 transformers=={transformers}", run))
+        return [title for title in found if "sglang" in title]
+
+    assert with_rollout("sglang", "4.57.1") == with_rollout("vllm", "4.46.3") == []
+    assert with_rollout("sglang", "4.46.3")[0].startswith("error: sglang 0.5.6 imports")
+
+
 @pytest.mark.parametrize(
     ("taker", "giver", "works", "fails", "name"),
     [

@@ -143,6 +143,7 @@ def _turn(package: str, met: set[Need]) -> tuple[bool, int]:
 
 def _first_needs() -> set[Need]:
     entries = (starts.PLAIN_TRAINER, trl.SERVER, starts.COMPILER, *starts.TRAINERS.values())
+    entries += tuple(starts.BUILT_ON_TRL.values())
     needs = needs_of(step for entry in (*entries, *starts.VLLM_MODELS.values()) for step in entry.steps)
     needs |= {Need("import", target) for target in _IMPORTED} | {Need("call", target) for target in _CALLED}
     needs.add(Need("value", starts.TORCH_ENABLED[1]))
