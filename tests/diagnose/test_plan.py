@@ -31,3 +31,12 @@ def test_requirements_with_the_plans_pins_have_no_error(seed, tmp_path):
     indexes = [f"--extra-index-url {word}" for word in plan.command.split() if word.startswith("https://")]
     file.write_text("\n".join([*indexes, *lines.values()]))
     assert [one.title for one in envcheck.check(file, **TARGET).findings if one.severity == "error"] == []
+
+
+def test_the_trainer_does_not_go_back_a_major_release_where_a_nearer_one_works(tmp_path):
+    listing, script = tmp_path / "env.txt", tmp_path / "train.sh"
+    # ms-swift 3 would mend both the lack of msgspec and that of torch.jit.script.
+    listing.write_text("ms-swift==4.3.2\ntorch==2.16.0\nWARNING: Package(s) not found: msgspec\n")
+    script.write_text("swift rlhf --rlhf_type grpo --model Qwen/Qwen2.5-3B-Instruct --reward_funcs format\n")
+    [plan] = envcheck.doctor(script, dump=listing).plans
+    assert "ms-swift==4.3.0" in plan.install

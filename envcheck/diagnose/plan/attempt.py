@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from packaging.requirements import Requirement
 
+from envcheck.catalog.frameworks import framework_named
 from envcheck.diagnose.fixes import Fix
 from envcheck.diagnose.judge import Hit, Identity, root_causes
 from envcheck.diagnose.project import overstepped
 from envcheck.records.facts import Facts
-from envcheck.versions import canonical
+from envcheck.versions import canonical, parse_version
 
 _UNMET = "unmet-requirement"
 
@@ -25,6 +26,7 @@ class Score(NamedTuple):
     warnings: int
     new_edits: int  # changes to the user's files that only the new packages call for
     pins_changed: int
+    older_trainer: bool  # by a major release, which is another experiment
     moves_torch: bool
 
     @property
@@ -77,6 +79,7 @@ class Attempt:
             warnings=sum(hit not in new_edits for hit in warnings),
             new_edits=len(new_edits),
             pins_changed=sum(own.is_pin for own in outside),
+            older_trainer=self._has_older_trainer(),
             moves_torch=self.start.version("torch") not in (None, self.facts.version("torch")),
         )
 
@@ -134,6 +137,15 @@ class Attempt:
             remarks={**self.remarks, **later.remarks},
             steps=self.steps + later.steps,
         )
+
+    def _has_older_trainer(self) -> bool:
+        framework = framework_named(self.start.run.framework) if self.start.run else None
+        if framework is None:
+            return False
+        old, new = (
+            parse_version(facts.version(framework.distribution)) for facts in (self.start, self.facts)
+        )
+        return bool(old and new and new.major < old.major)
 
     def _stops_the_run(self, hit: Hit) -> bool:
         """An environment can live with a broken requirement. An installer refuses to make one."""

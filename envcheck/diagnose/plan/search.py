@@ -139,6 +139,7 @@ def _costs_more(tried: Attempt, earlier: Attempt) -> bool:
     return (
         new.ranges_left > old.ranges_left
         or new.pins_changed > old.pins_changed
+        or new.older_trainer > old.older_trainer
         or new.moves_torch > old.moves_torch
     )
 
