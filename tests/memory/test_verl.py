@@ -39,7 +39,8 @@ def test_short_sequences_save_memory_only_once_the_padding_is_removed(verl):
         return next(phase.peak_gib for phase in phases if phase.name == "update")
 
     assert update("", 200) == update("", 2000)
-    assert update(PACKED, 200) < update(PACKED, 2000) <= update("", 2000) * 1.2
+    # A packed token's logits take twice a padded one's, so nearly full sequences cost more.
+    assert update(PACKED, 200) < update("", 2000) < update(PACKED, 2000)
 
 
 def test_a_dynamic_batch_fills_its_token_budget(verl, parts):

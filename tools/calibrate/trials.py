@@ -20,6 +20,11 @@ _MODELS = {
 GENERATED = 2
 
 
+def config_of(model: str) -> dict[str, Any]:
+    shape = dict(zip(_COLUMNS.split(), _MODELS[model], strict=True))
+    return {**shape, "architectures": [f"{str(shape['model_type']).title()}ForCausalLM"]}
+
+
 @dataclass(frozen=True)
 class Trial:
     model: str
@@ -38,8 +43,24 @@ class Trial:
 
     @property
     def config(self) -> dict[str, Any]:
-        shape = dict(zip(_COLUMNS.split(), _MODELS[self.model], strict=True))
-        return {**shape, "architectures": [f"{str(shape['model_type']).title()}ForCausalLM"]}
+        return config_of(self.model)
+
+
+@dataclass(frozen=True)
+class VerlTrial:
+    model: str
+    batch: int
+    prompt: int
+    completion: int
+    packed: bool = True
+    checkpointing: bool = True
+    held_out: bool = True
+
+
+@dataclass(frozen=True)
+class EngineTrial:
+    model: str
+    held_out: bool = True
 
 
 TRIALS = (
@@ -54,3 +75,12 @@ TRIALS = (
     Trial("Qwen3-4B", 4, 300, 600, lora="default", rank=8, accumulation=2, held_out=True),
     Trial("Qwen2.5-1.5B", 4, 500, 700, checkpointing=True, lora="all-linear", rank=128, held_out=True),
 )
+VERL_TRIALS = (
+    VerlTrial("Qwen2.5-0.5B", 4, 256, 512),
+    VerlTrial("Llama-3.2-1B", 2, 512, 512, checkpointing=False),
+    VerlTrial("Qwen2.5-1.5B", 4, 512, 256, packed=False, held_out=False),
+    VerlTrial("Qwen3-0.6B", 2, 200, 1000, packed=False, checkpointing=False, held_out=False),
+    VerlTrial("Qwen2.5-7B", 2, 512, 1024),
+    VerlTrial("Qwen3-4B", 1, 300, 900, packed=False, held_out=False),
+)
+ENGINE_TRIALS = (EngineTrial("Qwen2.5-0.5B"), EngineTrial("Qwen3-0.6B"), EngineTrial("Llama-3.2-1B"))

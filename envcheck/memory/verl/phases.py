@@ -167,8 +167,8 @@ class VerlWorkload(Workload):
         peak = highest({"activations": forward.passing()}, {"logits": self._logits(forward.tokens, size)})
         return together(peak, weights=_gathered(self.shape, self.shape.ends))
 
-    def _update_actor(self, case: Case, gradients: float) -> Parts:
-        forward = self._pass(
+    def update_pass(self, case: Case) -> Pass:
+        return self._pass(
             self.shape,
             self.update,
             case,
@@ -176,11 +176,17 @@ class VerlWorkload(Workload):
             checkpointing=self.checkpointing,
             of=self.mini_batch,
         )
+
+    def update_logits(self, case: Case) -> float:
         # Packed, the logits are divided in place through a view, whose backward pass holds four copies.
-        # Padded, the entropy keeps an fp32 softmax and cast of the responses', and needs a gradient of each.
-        size = 8 if self.packed else 2 + (18 if self.entropy else 4) * self._response_share()
-        # No reading backs those counts, so the lower bound has only the logits and their gradient.
-        logits = self._logits(forward.tokens, min(size, 4) if case == "low" else size)
+        # Padded, it holds two. The entropy keeps an fp32 softmax and cast of the responses', and needs a
+        # gradient of each.
+        size = 8 if self.packed else max(4, 2 + 18 * self._response_share() if self.entropy else 0)
+        # Only verl 0.7 was measured, so the lower bound has only the logits and their gradient.
+        return self._logits(self.update_pass(case).tokens, 4 if case == "low" else size)
+
+    def _update_actor(self, case: Case, gradients: float) -> Parts:
+        forward, logits = self.update_pass(case), self.update_logits(case)
         return self._update(forward, logits, gradients, self.shape.ends, self.update)
 
     def _update_critic(self, shape: Shape, batch: Batch, case: Case, shard: float) -> Parts:
