@@ -11,6 +11,7 @@ from envcheck.on_cpu.patching import after_import, instead_of
 _LEFT_OUT = (
     "gather_block_table_cpu", "compute_slot_mapping_cpu", "prepare_mrope_positions_cpu",
     "apply_logit_bias_cpu", "cpu_topp_sampling", "cpu_topk_sampling", "cpu_topk_topp_sampling",
+    "cpu_topk_topp_exact",
 )  # fmt: skip
 
 
@@ -20,7 +21,7 @@ def _requests(slots: Any, starts: Any) -> Iterator[tuple[int, int, int, int]]:
     return ((row, slot, bounds[row], bounds[row + 1]) for row, slot in enumerate(slots.tolist()))
 
 
-@after_import("vllm._cpu_ops", tested="vLLM 0.35")
+@after_import("vllm._cpu_ops", tested="vLLM 0.35 and 0.36")
 def _lay_out_in_torch(ops: Any) -> None:
     import torch
 

@@ -1568,6 +1568,7 @@ PATCH_FILES: dict[str, str] = {
         '_LEFT_OUT = (\n'
         '    "gather_block_table_cpu", "compute_slot_mapping_cpu", "prepare_mrope_positions_cpu",\n'
         '    "apply_logit_bias_cpu", "cpu_topp_sampling", "cpu_topk_sampling", "cpu_topk_topp_sampling",\n'
+        '    "cpu_topk_topp_exact",\n'
         ')  # fmt: skip\n'
         '\n'
         '\n'
@@ -1577,7 +1578,7 @@ PATCH_FILES: dict[str, str] = {
         '    return ((row, slot, bounds[row], bounds[row + 1]) for row, slot in enumerate(slots.tolist()))\n'
         '\n'
         '\n'
-        '@after_import("vllm._cpu_ops", tested="vLLM 0.35")\n'
+        '@after_import("vllm._cpu_ops", tested="vLLM 0.35 and 0.36")\n'
         'def _lay_out_in_torch(ops: Any) -> None:\n'
         '    import torch\n'
         '\n'
@@ -1821,7 +1822,7 @@ PATCH_FILES: dict[str, str] = {
     'envcheck_on_cpu/vllm_releases.py': (
         '"""The releases of vLLM that these patches have run."""\n'
         '\n'
-        'OLDEST, NEWEST = "0.8", "0.35"\n'
+        'OLDEST, NEWEST = "0.8", "0.36"\n'
         'TESTED = f"vLLM {OLDEST} to {NEWEST}"\n'
     ),
     'envcheck_on_cpu/vllm_weights.py': (
