@@ -57,8 +57,8 @@ def main() -> int:
     }
     costs = in_turns(runs, given.runs)
     print_table(costs, "shrunk by hand")
-    few, many = (_data_seconds(rows, given.trl) for rows in (2_000, 20_000))
-    print(f"The data stage takes {few:.1f} s for 2,000 rows, and {many:.1f} s for 20,000.")
+    few, many = (min(_data_seconds(rows, given.trl) for _ in range(3)) for rows in (2_000, 20_000))
+    print(f"At best, the data stage takes {few:.2f} s for 2,000 rows, and {many:.2f} s for 20,000.")
     budgets = {
         "at most 3 times the run shrunk by hand": costs["rehearse"].wall <= 3 * costs["shrunk by hand"].wall,
         "under 4 GB": costs["rehearse"].megabytes < 4000,
