@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from envcheck.commands.arguments import StrPath
-from envcheck.commands.facts import collect, is_lock, with_run
+from envcheck.commands.facts import collect, is_lock, start_collecting, with_run
 from envcheck.commands.rulebook import chosen_rules
 from envcheck.commands.target import StatedTarget, on_machine
 from envcheck.notebooks.places import in_cells
@@ -40,10 +40,7 @@ def doctor(
     :returns: The findings, and the checks that lacked a fact.
     :raises ValueError: If an argument is invalid, or a file, the environment or the cluster cannot be read.
     """
-    from envcheck.diagnose import diagnose
-
     stated = StatedTarget(gpu, driver, python_version, glibc, arch, machine)
-    chosen = chosen_rules(ignore, rules)
 
     def complete(found: Facts) -> Facts:
         return with_run(on_machine(found, stated), files, online)
@@ -52,8 +49,14 @@ def doctor(
         from envcheck.commands.nodes import collect_nodes
         from envcheck.diagnose.cluster import diagnose_cluster
 
+        chosen = chosen_rules(ignore, rules)
         return in_cells(diagnose_cluster(collect_nodes(python, dump, ray, timeout), complete, chosen), files)
-    return in_cells(diagnose(complete(collect(python, dump)), chosen), files)
+    with start_collecting(python, dump) as collected:
+        from envcheck.diagnose import diagnose
+
+        chosen = chosen_rules(ignore, rules)
+        facts = collected()
+    return in_cells(diagnose(complete(facts), chosen), files)
 
 
 def snapshot(*, python: StrPath | None = None, dump: StrPath | None = None) -> str:

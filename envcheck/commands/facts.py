@@ -1,6 +1,7 @@
 """Facts from what the user names: an environment, a listing of one, and a run's files."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,13 +12,25 @@ from envcheck.text import read_stdin, read_text
 
 
 def collect(python: StrPath | None, dump: StrPath | None) -> Facts:
-    if dump is None:
-        from envcheck.probe import probe
-        from envcheck.probe.interpreter import find_python
+    with start_collecting(python, dump) as facts:
+        return facts()
 
-        return probe(find_python(python))
+
+def start_collecting(
+    python: StrPath | None, dump: StrPath | None
+) -> AbstractContextManager[Callable[[], Facts]]:
+    """Yields a function that gives the facts, so that the caller can work while an environment answers."""
+    if dump is None:
+        from envcheck.probe.interpreter import find_python
+        from envcheck.probe.live import start_probe
+
+        return start_probe(find_python(python))
     if python is not None:
         raise InputError("--python and --from each name the environment; pass only one")
+    return nullcontext(lambda: _dumped(dump))
+
+
+def _dumped(dump: StrPath) -> Facts:
     if is_lock(Path(dump)):
         from envcheck.commands.locked import locked_facts
 

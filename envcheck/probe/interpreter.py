@@ -5,6 +5,8 @@ import os
 import re
 import shutil
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -70,9 +72,20 @@ def _python_in(prefix: Path) -> Path | None:
 
 
 def inspect(python: Path) -> Interpreter:
+    with start_inspection(python) as answer:
+        return answer()
+
+
+@contextmanager
+def start_inspection(python: Path) -> Iterator[Callable[[], Interpreter]]:
+    """Yields a function that waits for what the interpreter says of itself."""
     # -E keeps PYTHONPATH, and so the user's own modules, from being imported; its folders are added below.
     flags = ["-E", "-B", *(["-s"] if os.environ.get("PYTHONNOUSERSITE") else [])]
-    done = child.run([str(python), *flags, str(Path(__file__).with_name("target.py"))], _TIMEOUT)
+    with child.start([str(python), *flags, str(Path(__file__).with_name("target.py"))], _TIMEOUT) as answer:
+        yield lambda: _interpreter(python, answer())
+
+
+def _interpreter(python: Path, done: child.Answer) -> Interpreter:
     extra = [
         str(Path(entry).absolute()) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry
     ]
