@@ -23,7 +23,7 @@ from tools.sweep.steps import STAGES_WITH_VLLM, ForkedSteps, fresh_step
 def run_draw(arguments: argparse.Namespace) -> None:
     """Train a seeded draw and record the outcomes. An interrupted run goes on where it stopped."""
     recorded = read_outcomes(arguments.outcomes) if arguments.outcomes.exists() else []
-    done = {outcome.name for outcome in recorded if outcome.name.startswith(f"{arguments.seed}-")}
+    done = {one.name: set(one.pins) for one in recorded if one.name.startswith(f"{arguments.seed}-")}
     for number in itertools.count():
         if len(done) >= arguments.count:
             return
@@ -33,9 +33,10 @@ def run_draw(arguments: argparse.Namespace) -> None:
             step = partial(fresh_step, stage=STAGES_WITH_VLLM[framework])
         else:
             request, step = draw_request(arguments.seed, number, arguments.until), arguments.step
-        if name not in done and (pins := resolve(request, arguments.torch, arguments.until)):
+        pins = None if name in done else resolve(request, arguments.torch, arguments.until)
+        if pins and set(pins) not in done.values():  # two requests can give one stack
             append_outcome(arguments.outcomes, train(arguments.venv, name, request, pins, step))
-            done.add(name)
+            done[name] = set(pins)
             print(f"{len(done)} of {arguments.count}", flush=True)  # no outcome: the draw may be held out
 
 
