@@ -18,6 +18,17 @@ def stage(python, name="grpo-step"):
     return run_stages(python, Selection([name]), print)[name]
 
 
+def test_gloo_gives_what_nccl_would(real_stack, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    launcher = ["-m", "torch.distributed.run", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]
+    ranks = ["--local-addr=127.0.0.1", "--nproc-per-node=2", Path(__file__).with_name("collectives.py")]
+    done = subprocess.run(
+        [real_stack("newest"), *launcher, *ranks], capture_output=True, text=True, check=False
+    )
+    assert done.returncode == 0, done.stderr
+
+
 def test_the_newest_stack_trains_under_zero3_and_says_what_is_unproven(real_stack, tmp_path, monkeypatch):
     python = real_stack("newest")
     monkeypatch.chdir(tmp_path)
